@@ -1,0 +1,1 @@
+"""The pipeline: its schema, its loading and its presets."""

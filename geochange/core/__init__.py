@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the method, with no files and no dask."""

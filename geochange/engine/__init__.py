@@ -1,0 +1,1 @@
+"""Everything that touches dask and xarray: blocks, passes and schedulers."""

@@ -1,0 +1,75 @@
+"""Where pixels are: windows of an array, and an array's place on the ground."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from affine import Affine
+
+
+class Window(NamedTuple):
+    """Rows `top` to `bottom` and columns `left` to `right`, the ends excluded."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return max(0, self.bottom - self.top), max(0, self.right - self.left)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def grown(self, margin: int) -> Window:
+        return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
+    def moved(self, rows: int, cols: int) -> Window:
+        return Window(self.top + rows, self.left + cols, self.bottom + rows, self.right + cols)
+
+    def clipped(self, other: Window) -> Window:
+        """The part shared with `other`; its size is 0 if there is none."""
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        return Window(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
+
+    def within(self, outer: Window) -> tuple[slice, slice]:
+        """Slices that cut this window out of an array that holds `outer`."""
+        return self.moved(-outer.top, -outer.left).slices
+
+    def split(self, height: int, width: int) -> list[Window]:
+        """The pieces, row by row, cut by lines at every multiple of `height` and `width`."""
+        return [
+            Window(top, left, top + height, left + width).clipped(self)
+            for top in range(self.top - self.top % height, self.bottom, height)
+            for left in range(self.left - self.left % width, self.right, width)
+        ]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A raster's size and place. `crs` is WKT, or None for a plain image."""
+
+    height: int
+    width: int
+    transform: Affine
+    crs: str | None
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.height, self.width)
+
+    @property
+    def pixel_size(self) -> float:
+        """The side of a square as large as a pixel, in the units of the CRS."""
+        return math.sqrt(abs(self.transform.determinant))
+
+    def cropped(self, window: Window) -> Grid:
+        return Grid(*window.shape, self.transform @ Affine.translation(window.left, window.top), self.crs)

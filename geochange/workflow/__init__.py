@@ -1,0 +1,1 @@
+"""Whole jobs, each told as its steps."""
