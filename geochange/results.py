@@ -1,0 +1,99 @@
+"""What a finished job says about itself."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from geochange.core.pixels import Bytes, Floats
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One job's outcome. It is printed by `--json`, saved as `output.summary` and kept in the mask's tags."""
+
+    status: Literal["done", "up_to_date"]
+    name: str | None
+    verdict: Literal["change", "no_change"]
+    reason: str
+    threshold: float | None
+    overruled: bool
+    mixture: dict[str, dict[str, float]]  # unchanged, changed: prior, mean, variance
+    separation: float
+    converged: bool
+    iterations: int
+    pixels: dict[str, int]  # unchanged, changed, nodata
+    nodata_by_cause: dict[str, int]  # missing, fill, cloud, undefined, outside_aoi
+    changed_area_m2: float | None
+    method: str  # in words
+    bands: list[str]
+    radiometry: dict[str, Any]  # gain and offset per band, when the dates were normalised
+    shift: dict[str, Any] | None  # rows, cols, agreement, windows, correction
+    grid: dict[str, Any]  # height, width, crs, transform, pixel_size
+    inputs: dict[str, str]  # before and after, or image; never with credentials
+    notes: list[str]  # what was masked, resampled or assumed, a sentence each
+    version: str
+    outputs: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def seen_share(self) -> float:
+        """The share of the area of interest that both dates show."""
+        wanted = sum(self.pixels.values()) - self.nodata_by_cause["outside_aoi"]
+        return (self.pixels["changed"] + self.pixels["unchanged"]) / max(wanted, 1)
+
+    @property
+    def changed_share(self) -> float:
+        """The share of the seen ground that changed."""
+        return self.pixels["changed"] / max(self.pixels["changed"] + self.pixels["unchanged"], 1)
+
+    @property
+    def statement(self) -> str:
+        """The verdict in words."""
+        seen = f"{percent(self.seen_share)} of the area could be seen."
+        if self.verdict == "no_change":
+            return f"No change found. {seen}"
+        size = f"{self.pixels['changed']:,} pixels" if self.changed_area_m2 is None else area(self.changed_area_m2)
+        return f"Changed: {size}, {percent(self.changed_share)} of the seen ground. {seen}"
+
+    def as_dict(self) -> dict[str, Any]:
+        derived = {"statement": self.statement, "changed_share": self.changed_share, "seen_share": self.seen_share}
+        return asdict(self) | derived
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A pair of a batch that could not be mapped."""
+
+    name: str | None
+    error: str
+    status: Literal["failed"] = "failed"
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The scene at every n-th pixel, at most about 1200 on a side. Floats are NaN where missing."""
+
+    before: Floats  # (band, row, col); for a ready-made difference image, the image
+    after: Floats  # (band, row, col); no bands for a ready-made difference image
+    difference: Floats
+    mask: Bytes
+    bands: tuple[str, ...]  # names of the bands held here: all of them, or a few of a long stack
+    sar: str | None
+
+
+def percent(share: float) -> str:
+    """A share that never rounds to none or all unless it is."""
+    if 0 < share < 0.0001:
+        return "under 0.01%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{100 * share:.{2 if share < 0.01 else 3}g}%"
+
+
+def area(square_metres: float) -> str:
+    if square_metres < 1e4:
+        return f"{square_metres:,.0f} m²"
+    return f"{square_metres / 1e4:,.2f} ha" if square_metres < 1e6 else f"{square_metres / 1e6:,.2f} km²"
