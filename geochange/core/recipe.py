@@ -1,0 +1,30 @@
+"""What the user chose about the method."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Method = Literal["cva", "mad", "index", "given"]
+SarUnit = Literal["amplitude", "power", "db"]
+Direction = Literal["both", "increase", "decrease"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings of the detector.
+
+    The method `given` takes a ready-made difference image as it is. `published` is the method of Bruzzone and
+    Fernández Prieto (2000): the plain magnitude and two free Gaussians. `threshold` overrules the fit. `beta` is the
+    weight of a neighbour's label: None for the default, 0 for none.
+    """
+
+    method: Method = "cva"
+    sar: SarUnit | None = None
+    direction: Direction = "both"
+    normalize: bool = True
+    published: bool = False
+    alpha: float | None = None
+    max_iter: int = 500
+    tol: float = 1e-9
+    threshold: float | None = None
+    no_change_test: bool = True
+    beta: float | None = None
