@@ -1,0 +1,119 @@
+"""A histogram that needs no range in advance, so that blocks can be counted apart and added exactly.
+
+A value's bin, its *code*, is the top 16 bits of the `float32` distance from a centre. Bins are therefore at most 0.8%
+of that distance wide, at any scale. The codes double as a compact copy of the image.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Codes = NDArray[np.uint16]
+Counts = NDArray[np.int64]
+
+BINS = 1 << 16
+_FARTHEST = np.uint32(0x7F7F0000).view(np.float32)  # the largest finite code
+_RUN = 1 << 16  # pixels that stay in the processor's cache from one step to the next
+_EXACT_COUNT = 1 << 24  # OpenCV returns its counts as float32
+
+
+def centre_of(values: ArrayLike) -> float:
+    """A median that is itself one of the finite values, or 0 if there is none."""
+    flat = np.ravel(values)
+    finite = flat[np.isfinite(flat)]
+    middle = finite.size // 2
+    return float(np.partition(finite, middle)[middle]) if finite.size else 0.0
+
+
+def encode(image: NDArray[Any], centre: float) -> Codes:
+    """The nearest code to each value. NaN stays missing; a value too far away gets the farthest code."""
+    flat = image.reshape(-1)
+    exact_type = np.result_type(flat.dtype, np.float32)
+    codes = np.empty(flat.size, np.uint16)
+    scratch = np.empty(min(_RUN, flat.size), np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, flat.size, _RUN):
+            run = flat[start : start + _RUN]
+            distance = scratch[: run.size]
+            np.subtract(run, centre, out=distance, dtype=exact_type)
+            distance.clip(-_FARTHEST, _FARTHEST, out=distance)
+            cv2.patchNaNs(distance, np.nan)  # rounding would carry some NaN bit patterns over into zero
+            bits = distance.view(np.uint32)
+            bits += 0x8000
+            bits >>= 16
+            codes[start : start + _RUN] = bits
+    return codes.reshape(image.shape)
+
+
+def decode(codes: Codes, centre: float) -> NDArray[np.float32]:
+    """The value of each code, NaN where missing."""
+    bits = codes.astype(np.uint32)
+    bits <<= 16
+    values = bits.view(np.float32)
+    if centre:
+        with np.errstate(over="ignore", invalid="ignore"):
+            values += np.float32(centre)
+    return values
+
+
+def count(codes: Codes) -> Counts:
+    """How often each of the 65,536 codes occurs."""
+    flat = codes.reshape(1, -1)
+    counts = np.zeros(BINS, np.int64)
+    for start in range(0, flat.size, _EXACT_COUNT):
+        part = cv2.calcHist([flat[:, start : start + _EXACT_COUNT]], [0], None, [BINS], [0, BINS])
+        counts += part.ravel().astype(np.int64)
+    return counts
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The distinct values of an image, in rising order, and how many pixels hold each."""
+
+    values: NDArray[np.float64]
+    counts: Counts
+
+    @classmethod
+    def from_counts(cls, counts: Counts, centre: float) -> Histogram:
+        """The result of `count`, less its missing and empty bins."""
+        codes = np.flatnonzero(counts).astype(np.uint16)
+        distances = decode(codes, 0.0)
+        seen = np.isfinite(distances)
+        return cls._tallied(distances[seen].astype(np.float64) + centre, counts[codes[seen]])
+
+    @classmethod
+    def of(cls, array: ArrayLike) -> Histogram:
+        """The histogram of an array's finite, unmasked values."""
+        values = np.ma.compressed(array)
+        values = values[np.isfinite(values)]
+        centre = centre_of(values)
+        return cls.from_counts(count(encode(values, centre)), centre)
+
+    @classmethod
+    def merged(cls, histograms: Iterable[Histogram]) -> Histogram:
+        """The sum of histograms, whatever their centres."""
+        parts = [cls(np.empty(0), np.empty(0, np.int64)), *histograms]
+        return cls._tallied(np.concatenate([h.values for h in parts]), np.concatenate([h.counts for h in parts]))
+
+    @classmethod
+    def _tallied(cls, values: NDArray[np.float64], counts: Counts) -> Histogram:
+        distinct, place = np.unique(values, return_inverse=True)
+        totals = np.zeros(distinct.size, np.int64)
+        np.add.at(totals, place, counts)
+        return cls(distinct, totals)
+
+    @property
+    def total(self) -> int:
+        return int(self.counts.sum())
+
+    def quantile(self, q: float) -> float:
+        """The lowest value with at least the share `q` of the pixels at or below it; NaN if there are no pixels."""
+        if not self.values.size:
+            return float("nan")
+        return float(self.values[np.searchsorted(np.cumsum(self.counts), q * self.total)])
