@@ -1,0 +1,61 @@
+"""How a GIS should draw the mask: unchanged ground see-through, change red, unseen ground grey."""
+
+from geochange.core.pixels import CHANGED, NODATA, UNCHANGED
+
+# A TIFF's own colour table has no opacity, so a viewer that ignores the sidecars draws unchanged ground white.
+COLOURS = {UNCHANGED: (255, 255, 255, 0), CHANGED: (230, 57, 43, 255), NODATA: (150, 155, 163, 255)}
+LABELS = {UNCHANGED: "Unchanged", CHANGED: "Changed", NODATA: "Not seen"}
+
+# Name, GDAL field type (0 integer, 2 text) and GDAL field usage.
+_COLUMNS = (("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8), ("Alpha", 0, 9))
+
+
+def mask_sidecars() -> dict[str, str]:
+    """The text of each sidecar. `.aux.xml` is appended to the mask's file name; `.qml` replaces its extension."""
+    return {".aux.xml": _gdal_metadata(), ".qml": _qgis_style()}
+
+
+def _gdal_metadata() -> str:
+    categories = "".join(f"<Category>{LABELS.get(value, '')}</Category>" for value in range(256))
+    entries = "".join(
+        '<Entry c1="{}" c2="{}" c3="{}" c4="{}"/>'.format(*COLOURS.get(value, (0, 0, 0, 0))) for value in range(256)
+    )
+    columns = "\n      ".join(
+        f'<FieldDefn index="{index}"><Name>{name}</Name><Type>{kind}</Type><Usage>{usage}</Usage></FieldDefn>'
+        for index, (name, kind, usage) in enumerate(_COLUMNS)
+    )
+    rows = "\n      ".join(
+        f'<Row index="{index}">{"".join(f"<F>{cell}</F>" for cell in (value, label, *COLOURS[value]))}</Row>'
+        for index, (value, label) in enumerate(LABELS.items())
+    )
+    return f"""<PAMDataset>
+  <PAMRasterBand band="1">
+    <CategoryNames>{categories}</CategoryNames>
+    <ColorTable>{entries}</ColorTable>
+    <GDALRasterAttributeTable tableType="thematic">
+      {columns}
+      {rows}
+    </GDALRasterAttributeTable>
+  </PAMRasterBand>
+</PAMDataset>
+"""
+
+
+def _qgis_style() -> str:
+    entries = "\n        ".join(
+        f'<paletteEntry value="{value}" label="{LABELS[value]}" color="#{bytes(rgb).hex()}" alpha="{alpha}"/>'
+        for value, (*rgb, alpha) in COLOURS.items()
+    )
+    # QGIS never looks a nodata pixel up in the palette: that entry makes the legend, and nodataColor paints it.
+    unseen = ",".join(map(str, COLOURS[NODATA]))
+    return f"""<!DOCTYPE qgis>
+<qgis version="3.22" styleCategories="Symbology">
+  <pipe>
+    <rasterrenderer type="paletted" band="1" opacity="1" alphaBand="-1" nodataColor="{unseen}">
+      <colorPalette>
+        {entries}
+      </colorPalette>
+    </rasterrenderer>
+  </pipe>
+</qgis>
+"""
