@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from geochange.errors import GeochangeError, InputError
+from geochange.errors import InputError
 
 MAX_TABLE_BYTES = 64 << 20
 _DELIMITERS = ",;\t|"
@@ -25,45 +25,45 @@ class Row:
         return self.cells[column]
 
 
-def read_text(path: Path, limit: int, error: type[GeochangeError]) -> str:
+def read_text(path: Path, limit: int) -> str:
     """A UTF-8 file of at most `limit` bytes."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
         if len(data) > limit:
-            raise error(f"{path}:1: the file is over the limit of {limit >> 20} MB.")
+            raise InputError(f"{path}:1: the file is over the limit of {limit >> 20} MB.")
         return data.decode("utf-8-sig")
     except OSError as cause:
-        raise error(f"{path}: cannot be read: {cause.strerror}. Check the path.") from None
+        raise InputError(f"{path}: cannot be read: {cause.strerror}. Check the path.") from None
     except UnicodeDecodeError as cause:
         line = data.count(b"\n", 0, cause.start) + 1
-        raise error(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def read_table(path: str | Path, required: Sequence[str], error: type[GeochangeError] = InputError) -> list[Row]:
+def read_table(path: str | Path, required: Sequence[str]) -> list[Row]:
     """The rows under the first one that names all `required` columns, without the empty ones.
 
-    The header decides between comma, semicolon, tab and bar. Cells stay text. Faults raise `error`.
+    The header decides between comma, semicolon, tab and bar. Cells stay text.
     """
     path = Path(path)
-    text = read_text(path, MAX_TABLE_BYTES, error)
-    delimiter, header_line, columns = _find_header(text, required, path, error)
+    text = read_text(path, MAX_TABLE_BYTES)
+    delimiter, header_line, columns = _find_header(text, required, path)
     if repeated := [name for name in columns if name and columns.count(name) > 1]:
-        raise error(f"{path}:{header_line}: the column '{repeated[0]}' appears twice. Remove or rename one.")
+        raise InputError(f"{path}:{header_line}: the column '{repeated[0]}' appears twice. Remove or rename one.")
     rows = []
     try:
         for line, cells in _records(text, delimiter):
             if line <= header_line or [_column(cell) for cell in cells] == columns:
                 continue
             if any(cells[len(columns) :]):
-                raise error(
+                raise InputError(
                     f"{path}:{line}: this row has more cells than the header. "
                     f"Put a value that holds {delimiter!r} in double quotes."
                 )
             cells += [""] * (len(columns) - len(cells))
             rows.append(Row(line, {name: cell for name, cell in zip(columns, cells, strict=False) if name}))
     except csv.Error as cause:
-        raise error(f"{path}:{cause}. Check its quotes.") from None
+        raise InputError(f"{path}:{cause}. Check its quotes.") from None
     return rows
 
 
@@ -83,9 +83,7 @@ def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[i
         raise csv.Error(f"{line}: this row is not valid CSV: {cause}") from None
 
 
-def _find_header(
-    text: str, required: Sequence[str], path: Path, error: type[GeochangeError]
-) -> tuple[str, int, list[str]]:
+def _find_header(text: str, required: Sequence[str], path: Path) -> tuple[str, int, list[str]]:
     start = text[: csv.field_size_limit()]
     candidates = [
         (delimiter, line, [_column(cell) for cell in cells])
@@ -94,7 +92,7 @@ def _find_header(
     ]
     best = max(candidates, key=lambda c: (len({*required} & {*c[2]}), -c[1], len(c[2])), default=(",", 1, []))
     if missing := [name for name in required if name not in best[2]]:
-        raise error(
+        raise InputError(
             f"{path}:{best[1]}: there is no column named {' or '.join(missing)}. "
             f"The table needs a header row with {', '.join(required)}."
         )
