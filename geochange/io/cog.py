@@ -24,7 +24,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
-from geochange.io.staging import cannot_write
+from geochange.io.staging import lost_in_writing
 
 CELL = 256, 512  # windows are written in multiples of this many rows and columns
 _TILE = 512
@@ -169,9 +169,7 @@ class CogWriter:
             with rasterio.Env():  # without one, GDAL prints this thread's errors
                 yield
         except _FAILURES as error:
-            # GDAL's own words name drafts and libtiff functions, and hardly ever the cause.
-            cause = getattr(error, "strerror", None) or "the data did not all reach the disk, which may be full"
-            raise cannot_write(self._shown_as, cause) from error
+            raise lost_in_writing(self._shown_as, error) from error
 
 
 class _Level:

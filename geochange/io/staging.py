@@ -11,15 +11,21 @@ from typing import Self
 from geochange.errors import OutputError
 from geochange.io.scratch import ScratchFolder, folder_locked, nearest_existing, require_space, signals_deferred, sweep
 
-__all__ = ["Staging", "cannot_write", "refuse_inputs", "require_space", "sweep"]
+__all__ = ["Staging", "lost_in_writing", "refuse_inputs", "require_space", "sweep"]
 
 _RASTER_SIDECARS = (".ovr", ".aux.xml", ".msk", ".ovr.aux.xml", ".msk.ovr")
 _SIDECARS = {".tif": _RASTER_SIDECARS, ".tiff": _RASTER_SIDECARS, ".gpkg": ("-wal", "-shm", "-journal")}
 
 
-def cannot_write(target: Path | str, cause: object) -> OutputError:
+def _cannot_write(target: Path | str, cause: object) -> OutputError:
     reason = str(getattr(cause, "strerror", None) or cause).rstrip(".")
     return OutputError(f"cannot write {target}: {reason}. Check the folder's free space and permissions.")
+
+
+def lost_in_writing(target: Path, error: Exception) -> OutputError:
+    """For a failure inside GDAL, whose own words name drafts and internals, and hardly ever the cause."""
+    cause = getattr(error, "strerror", None) or "the data did not all reach the disk, which may be full"
+    return _cannot_write(target, cause)
 
 
 def refuse_inputs(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -62,7 +68,7 @@ class Staging:
                     folder.rmdir()
         if isinstance(error, OSError):
             named = [target for target in self._targets if target.name == Path(str(error.filename)).name]
-            raise cannot_write(", ".join(map(str, named or self._targets)), error) from error
+            raise _cannot_write(", ".join(map(str, named or self._targets)), error) from error
 
     def draft(self, target: Path) -> Path:
         """Where to write `target` for now. Scratch files put beside it are removed with it."""
@@ -195,4 +201,4 @@ def _writing(target: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise cannot_write(target, error) from error
+        raise _cannot_write(target, error) from error
