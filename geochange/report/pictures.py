@@ -107,6 +107,6 @@ def _stretch(sample: Floats) -> tuple[Floats, Floats]:
 def _as_colour(levels: Floats) -> Bytes:
     if len(levels) < 3:
         levels = np.stack([levels[0], levels[-1], levels.min(axis=0)])
-    picture = np.moveaxis(np.nan_to_num(levels * 255 + 0.5), 0, -1).astype(np.uint8, order="C")
+    picture: Bytes = np.moveaxis(np.nan_to_num(levels * 255 + 0.5), 0, -1).astype(np.uint8, order="C")
     picture[np.isnan(levels).any(axis=0)] = COLOURS[NODATA][:3]
     return picture

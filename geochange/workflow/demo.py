@@ -1,0 +1,65 @@
+"""A first run that needs no data: a simulated fire, and a pipeline that maps it."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from geochange.core.simulation.optical import BANDS, burn_pair
+from geochange.errors import OutputError
+from geochange.io.simulated import write_simulated
+
+_IMAGES = ("before.tif", "after.tif", "after_scl.tif", "truth.tif")
+_PIXEL_SIZE = 20
+_REFLECTANCE_STEP = 0.0001
+_SCL_SHADOW, _SCL_CLEAR, _SCL_CLOUD = 3, 4, 9
+
+_PIPELINE = """\
+# A simulated wildfire. Paths start from this file's folder.
+#   Map it:    geochange run pipeline.yaml
+#   Score it:  geochange assess out/change.tif --reference truth.tif
+# For your own scenes, change the two paths and remove or replace the mask.
+
+before: before.tif
+after:
+  path: after.tif
+  mask:                          # cloud and its shadow become "not seen" instead of change
+    path: after_scl.tif
+    kind: sentinel2_scl
+
+min_area_m2: 5000                # drop changed regions under half a hectare
+
+output:
+  mask: out/change.tif           # 0 unchanged, 1 changed, 255 not seen; the only required output
+  polygons: out/change.gpkg      # a feature for each changed region, with its area
+  report: out/report.html        # open this one first
+"""
+
+
+def write_demo(folder: str | os.PathLike[str]) -> Path:
+    """Write a sample pair, its true change and a pipeline into `folder`, and return the pipeline's path."""
+    folder = Path(folder)
+    pipeline = folder / "pipeline.yaml"
+    for path in (pipeline, *(folder / name for name in _IMAGES)):
+        if os.path.lexists(path):
+            raise OutputError(f"{path} already exists, and the demo replaces nothing. Choose a new folder.")
+    try:
+        write_burn_sample(folder)
+        pipeline.write_text(_PIPELINE, encoding="utf-8")
+    except OSError as error:
+        raise OutputError(f"Cannot write the demo in {folder}: {error.strerror}. Choose another folder.") from error
+    return pipeline
+
+
+def write_burn_sample(folder: Path) -> None:
+    """Write both dates in the manner of Sentinel-2, the later one's scene classification, and the true change."""
+    folder.mkdir(parents=True, exist_ok=True)
+    before, after, classification, truth = (folder / name for name in _IMAGES)
+    pair = burn_pair()
+    for path, reflectance in ((before, pair.before), (after, pair.after)):
+        # Steps of 8 are well below the noise, and make the file smaller.
+        stored = (8 * np.round(reflectance / _REFLECTANCE_STEP / 8)).astype(np.uint16)
+        write_simulated(path, stored, pixel_size=_PIXEL_SIZE, names=BANDS, nodata=0, scale=_REFLECTANCE_STEP)
+    classes = np.select([pair.cloud, pair.shadow], [_SCL_CLOUD, _SCL_SHADOW], _SCL_CLEAR)
+    write_simulated(classification, classes.astype(np.uint8), pixel_size=_PIXEL_SIZE, names=["SCL"])
+    write_simulated(truth, pair.truth.astype(np.uint8), pixel_size=_PIXEL_SIZE)

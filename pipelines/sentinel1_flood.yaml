@@ -1,0 +1,19 @@
+# A flood from simulated Sentinel-1 backscatter, VV and VH.
+#   geochange run pipelines/sentinel1_flood.yaml
+# Real scenes must be terrain-corrected, and should come from the same orbit.
+
+before: ../data_samples/flood/before.tif
+after: ../data_samples/flood/after.tif
+
+sar: power               # or amplitude, or db: a file does not say which it holds
+
+difference:
+  direction: decrease    # open water is dark; the river was dark already, so it is not change
+
+min_area_m2: 2000
+
+output:
+  mask: ../out/sentinel1_flood/flood.tif
+  delta: ../out/sentinel1_flood/delta_db.tif     # after minus before, in decibels
+  polygons: ../out/sentinel1_flood/flood.gpkg
+  report: ../out/sentinel1_flood/report.html
