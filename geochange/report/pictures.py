@@ -12,6 +12,7 @@ from geochange.results import Preview
 
 _SPECTRUM = ("coastal", "blue", "green", "red", "nir", "swir1", "swir2")
 _NATURAL = (("red", "green", "blue"), ("b04", "b03", "b02"), ("b4", "b3", "b2"), ("sr_b4", "sr_b3", "sr_b2"))
+_HATCH = (225, 228, 233)
 _ENOUGH = 100_000  # pixels from which to measure a stretch
 
 
@@ -39,10 +40,14 @@ def date_pictures(preview: Preview) -> Pictures:
 
 
 def mask_picture(mask: Bytes) -> Bytes:
-    """The mask in the colours and opacities that a GIS gives it."""
+    """The mask in the colours and opacities that a GIS gives it, with unseen ground hatched to tell it from grey land."""
     palette = np.zeros((256, 4), np.uint8)
     palette[list(COLOURS)] = list(COLOURS.values())
-    return palette[mask]
+    picture = palette[mask]
+    rows, cols = np.indices(mask.shape, sparse=True)
+    stripe = max(mask.shape) // 200 + 1
+    picture[(mask == NODATA) & ((rows + cols) // stripe % 3 == 0), :3] = _HATCH
+    return picture
 
 
 def shown_bands(bands: tuple[str, ...]) -> list[int]:

@@ -94,7 +94,7 @@ def value_range(histogram: Histogram, mixture: Mixture, threshold: float | None)
     if threshold is not None:
         low, high = min(low, threshold), max(high, threshold)
     margin = 0.02 * (high - low) or 0.5 * abs(low) or 1.0
-    return low - margin, high + margin
+    return 0.0 if 0 < low < margin else low - margin, high + margin
 
 
 def number(value: float, limits: tuple[float, float]) -> str:
@@ -105,7 +105,7 @@ def number(value: float, limits: tuple[float, float]) -> str:
 
 def bar_heights(histogram: Histogram, edges: Doubles) -> Doubles:
     """Pixels between equal edges. Each bin is spread towards its neighbours, or grey levels would draw a comb."""
-    gaps = np.diff(histogram.values, prepend=-np.inf, append=np.inf)
+    gaps = np.pad(np.diff(histogram.values), 1, "edge") if histogram.values.size > 1 else np.full(2, np.inf)
     reach = np.minimum(gaps / 2, (edges[-1] - edges[0]) / 60)
     knots = np.column_stack([histogram.values - reach[:-1], histogram.values + reach[1:]])
     running = np.cumsum(histogram.counts)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from geochange.core.pixels import Bytes, Flags
 
-Layer = NDArray[np.floating[Any]]
+Layer = NDArray[Any]  # floating point, of either width
 
 DETAIL = 2  # cells along a pixel's side, so that pixels on an edge are mixed
 
@@ -95,7 +95,7 @@ def oval(size: int, centre: tuple[float, float], radii: tuple[float, float], sla
     return np.asarray(np.hypot((x - centre[0]) / radii[0], (y - centre[1] - slant * (x - centre[0])) / radii[1]))
 
 
-def as_pixels(cells: Layer | Flags) -> Layer:
+def as_pixels(cells: Layer) -> Layer:
     """The mean of the cells in each pixel."""
     side = cells.shape[-1] // DETAIL
     return np.asarray(cells.reshape(*cells.shape[:-2], side, DETAIL, side, DETAIL).mean(axis=(-3, -1)))
