@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import rasterio
-import rasterio.warp
 from affine import Affine
 from numpy.typing import NDArray
-from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 
 from geochange.core.pixels import Flags
 from geochange.grid import Grid, Window
+from geochange.io.overlap import reproject
 
 Doubles = NDArray[np.float64]
 
@@ -108,9 +107,7 @@ def _measure(grid: Grid, height: int, width: int) -> Doubles | None:
     reach = 0.25
     cols, rows = np.stack([cols - reach, cols + reach, cols, cols]), np.stack([rows, rows, rows - reach, rows + reach])
     x, y = transformed(grid.transform, cols, rows)
-    if (degrees := to_degrees(grid, x.ravel(), y.ravel())) is None:
-        return None
-    lon, lat = np.radians(degrees).reshape(2, *x.shape)
+    lon, lat = np.radians(to_degrees(grid, x.ravel(), y.ravel())).reshape(2, *x.shape)
     with np.errstate(invalid="ignore"):
         lat[np.abs(lat) > np.radians(91)] = np.nan  # metres that are labelled as degrees
         normal = _RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(lat) ** 2)
@@ -132,17 +129,8 @@ def transformed(transform: Affine, x: Doubles, y: Doubles) -> tuple[Doubles, Dou
     return a * x + b * y + c, d * x + e * y + f
 
 
-def to_degrees(grid: Grid, x: Doubles, y: Doubles) -> Doubles | None:
-    """Longitudes and latitudes, infinite off the Earth; None if the grid's CRS does not lead to any."""
+def to_degrees(grid: Grid, x: Doubles, y: Doubles) -> Doubles:
+    """Longitudes and latitudes; NaN off the Earth, and everywhere if the grid's CRS does not lead to any."""
     with rasterio.Env():
-        if grid.crs is None or not ((crs := CRS.from_user_input(grid.crs)).is_projected or crs.is_geographic):
-            return None
-        try:
-            return np.array(rasterio.warp.transform(crs, "EPSG:4326", x, y))
-        except (CPLE_BaseError, SystemError):  # rasterio gives up on all points if one fails; pyproj is slow to import
-            import pyproj
-
-            try:
-                return np.array(pyproj.Transformer.from_crs(grid.crs, "EPSG:4326", always_xy=True).transform(x, y))
-            except pyproj.exceptions.ProjError:
-                return None
+        placed = grid.crs and ((crs := CRS.from_user_input(grid.crs)).is_projected or crs.is_geographic)
+    return reproject(np.array([x, y]), grid.crs, "EPSG:4326") if placed else np.full((2, len(x)), np.nan)

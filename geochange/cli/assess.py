@@ -1,0 +1,133 @@
+"""The `sample` and `assess` commands."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from geochange.core.accuracy import Estimate
+    from geochange.workflow.assess import Comparison, Survey
+
+_FILE = click.Path(path_type=Path, readable=False)
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+
+
+@click.command()
+@click.argument("mask")
+@click.option("-o", "--output", type=_FILE, required=True, help="The points to write: .csv or .gpkg.")
+@click.option("-n", "--count", default=600, show_default=True, help="How many points; at least 100.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Chooses the random draw.")
+@_overwrite
+@_as_json
+def sample(mask: str, output: Path, count: int, seed: int, overwrite: bool, as_json: bool) -> None:
+    """Draw random points from each class of MASK, to label.
+
+    The points are shuffled and do not show the map's answer. Fill in their reference column in a GIS or a spreadsheet,
+    then pass them to `geochange assess --samples`.
+
+    \b
+    Example:
+      geochange sample change.tif -n 600 -o points.csv
+    """
+    from geochange.workflow.sample import draw_sample
+
+    drawn = draw_sample(mask, output, count=count, seed=seed, overwrite=overwrite)
+    lines = [
+        f"Wrote {sum(drawn.points.values()):,} points to {output}: {drawn.points['changed']:,} on changed ground and "
+        f"{drawn.points['unchanged']:,} on unchanged.",
+        "Write changed or unchanged in the reference column, then pass the file to `geochange assess --samples`.",
+    ]
+    _say(asdict(drawn), lines, as_json)
+
+
+@click.command()
+@click.argument("mask")
+@click.option("--reference", metavar="MAP", help="The true change: a raster of 0 and 1 (or 255), or polygons.")
+@click.option("--samples", type=_FILE, help="Labelled points from `geochange sample`: .csv or .gpkg.")
+@click.option("-o", "--output", type=_FILE, help="With --reference: write a map of hits, misses and false alarms.")
+@click.option("--skip-unlabelled", is_flag=True, help="With --samples: leave out points that have no label.")
+@_overwrite
+@_as_json
+def assess(
+    mask: str,
+    reference: str | None,
+    samples: Path | None,
+    output: Path | None,
+    skip_unlabelled: bool,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Measure the accuracy of MASK, and the changed area with its interval.
+
+    \b
+    Examples:
+      geochange assess change.tif --samples points.csv
+      geochange assess change.tif --reference perimeter.gpkg -o errors.tif
+    """
+    from geochange.workflow.assess import compare_with_reference, estimate_from_samples
+
+    if reference and not (samples or skip_unlabelled):
+        comparison = compare_with_reference(mask, reference, output=output, overwrite=overwrite)
+        _say(comparison.as_dict(), _comparison_lines(comparison), as_json)
+    elif samples and not (reference or output):
+        survey = estimate_from_samples(mask, samples, skip_unlabelled=skip_unlabelled)
+        _say(survey.as_dict(), _survey_lines(survey), as_json)
+    else:
+        raise click.UsageError("Give either --reference MAP [-o ERRORS.tif] or --samples POINTS [--skip-unlabelled].")
+
+
+def _say(result: dict[str, Any], lines: list[str], as_json: bool) -> None:
+    click.echo(json.dumps(result, indent=2) if as_json else "\n".join(lines))
+    for note in result["notes"]:
+        click.echo(f"Note: {note}", err=True)
+
+
+def _comparison_lines(comparison: Comparison) -> list[str]:
+    from geochange.workflow.assess import OUTCOME_KEY
+
+    counts, names = comparison.agreement, ("Kappa", "Overall accuracy", "Precision", "Recall", "F1", "IoU")
+    scores = ("undefined" if score is None else f"{score:.3f}" for score in counts.scores().values())
+    table = [[counts.true_negative, counts.false_negative], [counts.false_positive, counts.true_positive]]
+    wrote = ["", f"Wrote {comparison.output}: {OUTCOME_KEY}."] if comparison.output else []
+    return [
+        *(f"{name:<18}{score}" for name, score in zip(names, scores, strict=True)),
+        *_table("Pixels", table),
+        *wrote,
+    ]
+
+
+def _survey_lines(survey: Survey) -> list[str]:
+    area, found = survey.changed_area, survey.estimates
+    size = max(area.value, area.ci95)
+    unit, scale = ("km²", 1e6) if size >= 1e6 else ("ha", 1e4) if size >= 1e4 else ("m²", 1)
+    unit, scale = (unit, scale) if survey.georeferenced else ("pixels", 1)
+    value, margin, mapped = (
+        f"{number / scale:,.{2 if scale > 1 else 0}f}" for number in (area.value, area.ci95, survey.mapped_area)
+    )
+
+    def row(name: str, *estimates: Estimate | None) -> str:
+        return f"{name:<22}" + "".join(
+            f"{f'{one.value:.1%} ± {one.ci95:.1%}' if one else 'undefined':>20}" for one in estimates
+        )
+
+    return [
+        f"Changed area: {value} ± {margin} {unit} (95% interval). The mask shows {mapped} {unit}.",
+        f"Overall accuracy: {found.overall.value:.1%} ± {found.overall.ci95:.1%}",
+        "",
+        f"{'unchanged':>42}{'changed':>20}",
+        row("User's accuracy", *found.users),
+        row("Producer's accuracy", *found.producers),
+        *_table("Points", survey.counts),
+    ]
+
+
+def _table(title: str, counts: list[list[int]]) -> list[str]:
+    rows = zip(("Mapped unchanged", "Mapped changed"), counts, strict=True)
+    header = f"{title:<22}{'truly unchanged':>20}{'truly changed':>20}"
+    return ["", header, *(f"{name:<22}{first:>20,}{second:>20,}" for name, (first, second) in rows)]

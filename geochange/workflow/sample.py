@@ -1,0 +1,80 @@
+"""Draws a stratified random sample of a mask's pixels, for a person to label."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geochange.core.accuracy import CLASSES, LEAST_PER_CLASS, allocate
+from geochange.core.pixels import CHANGED, UNCHANGED
+from geochange.errors import InputError, PipelineError
+from geochange.io.areas import PixelAreas, transformed
+from geochange.io.class_map import ClassMap, open_class_map
+from geochange.io.points import check_points_path, write_points
+from geochange.io.staging import Staging
+
+MAX_POINTS = 100_000
+_CANDIDATES = 20  # pixels drawn evenly for each point, which is then chosen among them by area
+
+
+@dataclass(frozen=True)
+class Sample:
+    output: str
+    points: dict[str, int]  # by the map's class
+    seed: int
+    notes: list[str]
+
+
+def draw_sample(
+    mask: str | Path, output: str | Path, *, count: int = 600, seed: int = 0, overwrite: bool = False
+) -> Sample:
+    """Write `count` points to a .csv or .gpkg file, shuffled and without the map's answer."""
+    if not 2 * LEAST_PER_CLASS <= count <= MAX_POINTS:
+        raise PipelineError(
+            f"A sample of {count:,} points is not possible: each class needs {LEAST_PER_CLASS}, and the limit is "
+            f"{MAX_POINTS:,}. Choose -n from {2 * LEAST_PER_CLASS}."
+        )
+    check_points_path(output := Path(output))
+    random = np.random.default_rng(seed)
+    with open_class_map(mask) as source, Staging([output], inputs=source.files, overwrite=overwrite) as staging:
+        census = np.array([_count_classes(source.read(window)) for window in source.blocks])
+        if not census.any():
+            raise InputError(f"{source.label} is all nodata, so there is nothing to sample. Check the mask.")
+        pixels = int(census[:, UNCHANGED].sum()), int(census[:, CHANGED].sum())
+        sizes = allocate(count, pixels)
+        chosen = [_draw(source, value, census[:, value], size, random) for value, size in enumerate(sizes) if size]
+        rows, cols = random.permutation(np.concatenate(chosen)).T
+        x, y = transformed(source.grid.transform, cols + 0.5, rows + 0.5)
+        write_points(staging.draft(output), x, y, source.grid, shown_as=output)
+        staging.commit()
+    scarce = [
+        f"The mask has only {there} {name} pixels, and the sample holds them all."
+        for name, size, there in zip(CLASSES, sizes, pixels, strict=True)
+        if 0 < there == size
+    ]
+    return Sample(str(output), dict(zip(CLASSES, sizes, strict=True)), seed, source.notes + scarce)
+
+
+def _count_classes(classes: NDArray[np.uint8]) -> list[int]:
+    return [int(np.count_nonzero(classes == value)) for value in (UNCHANGED, CHANGED)]
+
+
+def _draw(
+    source: ClassMap, value: int, census: NDArray[np.int64], size: int, random: np.random.Generator
+) -> NDArray[np.int64]:
+    """Rows and columns of one class. Equal ground has an equal chance, even where pixels differ in area."""
+    starts, areas = np.r_[0, np.cumsum(census)], PixelAreas.of(source.grid)
+    ranks = np.sort(random.choice(starts[-1], min(starts[-1], _CANDIDATES * size), replace=False, shuffle=False))
+    places, weights = [], []
+    by_block = np.split(ranks, np.searchsorted(ranks, starts[1:-1]))
+    for window, start, own in zip(source.blocks, starts, by_block, strict=False):
+        if own.size:
+            rows, cols = np.divmod(np.flatnonzero(source.read(window) == value)[own - start], window.shape[1])
+            places.append(np.column_stack([rows + window.top, cols + window.left]))
+            weights.append(areas.weights(window)[rows, cols] if areas else np.ones(own.size))
+    # Whichever candidates' exponential clocks ring first are a weighted sample without replacement.
+    clocks = random.exponential(size=ranks.size) / np.maximum(np.concatenate(weights), 1e-30)
+    return np.concatenate(places)[np.argsort(clocks)[:size]]
