@@ -52,6 +52,19 @@ class Window(NamedTuple):
             for left in range(self.left - self.left % width, self.right, width)
         ]
 
+    def spread(self, down: int, across: int, side: int) -> list[Window]:
+        """Up to `down` by `across` of the pieces that `split(side, side)` gives, evenly from corner to corner."""
+
+        def starts(low: int, high: int, count: int) -> list[int]:
+            first, last = low // side, (high - 1) // side
+            return sorted({side * (first + round(i * (last - first) / max(count - 1, 1))) for i in range(count)})
+
+        return [
+            Window(top, left, top + side, left + side).clipped(self)
+            for top in starts(self.top, self.bottom, down)
+            for left in starts(self.left, self.right, across)
+        ]
+
 
 @dataclass(frozen=True)
 class Grid:

@@ -1,0 +1,47 @@
+"""The command line. It builds a pipeline, runs it and words the outcome; the work is done in `workflow`."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from geochange.errors import GeochangeError, PipelineError
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+def main() -> NoReturn:
+    stops: list[int] = []
+
+    def stop(number: int, _frame: object) -> None:
+        stops.append(number)
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    # Tasks keep BLAS to one thread, so starting its own would only cost time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        status = _run()
+    except BaseException:
+        if not stops:  # an interrupt inside a library can come out as any error
+            raise
+        print("Interrupted. No output was left half written.", file=sys.stderr)
+        status = INTERRUPTED
+    sys.exit(status)
+
+
+def _run() -> int:
+    import click
+
+    from geochange.cli.commands import commands
+    from geochange.cli.display import show_error
+
+    try:
+        return int(commands.main(prog_name="geochange", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        show_error(error.format_message(), getattr(error, "ctx", None))
+        return WRONG_USAGE
+    except GeochangeError as error:
+        show_error(str(error))
+        return WRONG_USAGE if isinstance(error, PipelineError) else FAILED

@@ -1,0 +1,189 @@
+"""The commands. Each imports its workflow when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from geochange.cli import display
+from geochange.version import VERSION
+
+if TYPE_CHECKING:
+    from geochange.config.schema import Pipeline
+
+Command = Callable[..., Any]
+
+
+def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
+_set = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set any pipeline key. Repeatable.")
+_running = _options(
+    _set,
+    click.option("--chunk", metavar="PIXELS", help="The side of a block. It never changes the result."),
+    click.option("--workers", metavar="N", help="Local threads. The default is one for each core."),
+    click.option("--scheduler", metavar="ADDRESS", help="A dask scheduler's address or scheduler file."),
+    click.option("--overwrite", is_flag=True, help="Replace outputs that another job wrote."),
+    _json,
+    click.option("-q", "--quiet", is_flag=True, help="Print errors only."),
+    click.option("-v", "--verbose", is_flag=True, help="Print each iteration of the fit."),
+)
+_mapping = _options(
+    click.option("-o", "--output", "mask", required=True, metavar="MASK", help="The change mask to write (.tif)."),
+    click.option("--bands", metavar="LIST", help="Numbers from 1, or names: 2,3,4 or red,nir."),
+    click.option("--aoi", metavar="AREA", help="A vector file, or west,south,east,north. Only this is mapped."),
+    click.option("--preset", metavar="bruzzone2000", help="The published method and nothing more."),
+    click.option("--report", metavar="FILE", help="Also write an HTML report."),
+)
+# The pipeline key behind each flag that is not named like it.
+_KEYS = {
+    "mask": "output.mask",
+    "report": "output.report",
+    **{flag: f"difference.{flag}" for flag in ("method", "index", "direction")},
+    **{flag: f"em.{flag}" for flag in ("alpha", "max_iter", "tol")},
+}
+_COMPUTE = ("chunk", "workers", "scheduler")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(VERSION, message="geochange %(version)s")
+def commands() -> None:
+    """Map what changed between two satellite images.
+
+    \b
+    Example:
+      geochange detect 2023.tif 2024.tif -o change.tif
+    """
+
+
+@commands.command()
+@click.argument("before")
+@click.argument("after")
+@_mapping
+@click.option("--sar", metavar="amplitude|power|db", help="The images are radar, in this unit.")
+@click.option("--method", metavar="cva|mad", help="mad suits dates whose bands or sensors differ.")
+@click.option("--index", metavar="NAME", help="Compare ndvi, nbr, ndwi, mndwi, ndbi, or two bands: a,b.")
+@click.option("--direction", metavar="increase|decrease", help="Map only this sign of after minus before.")
+@_running
+def detect(**flags: Any) -> int:
+    """Map the change between two dates.
+
+    BEFORE and AFTER are rasters, URLs, or Sentinel-2 or Landsat product folders.
+
+    \b
+    Examples:
+      geochange detect 2023.tif 2024.tif -o change.tif --report change.html
+      geochange detect S2A_JULY.SAFE S2B_AUGUST.SAFE -o burn.tif --index nbr --direction decrease
+      geochange detect dry_VV.tif wet_VV.tif -o flood.tif --sar power --direction decrease
+    """
+    return _execute(None, **flags)
+
+
+@commands.command()
+@click.argument("image", metavar="DIFFERENCE")
+@_mapping
+@click.option("--alpha", metavar="0..1", help="Start the fit as the paper does, leaving out this share of the range.")
+@click.option("--max-iter", metavar="N", help="The most iterations of the fit (500).")
+@click.option("--tol", metavar="X", help="Stop when the mean log-likelihood moves by less (1e-9).")
+@_running
+def threshold(**flags: Any) -> int:
+    """Map the change in a ready-made difference image.
+
+    DIFFERENCE has one band of any range, in which high means changed.
+
+    \b
+    Example:
+      geochange threshold dnbr.tif -o burn.tif --set output.plot=fit.png
+    """
+    return _execute(None, **flags)
+
+
+@commands.command()
+@click.argument("pipeline")
+@_running
+def run(pipeline: str, **flags: Any) -> int:
+    """Run a pipeline of one pair or many.
+
+    \b
+    Example:
+      geochange run burn.yaml --set min_area_m2=5000
+    """
+    return _execute(pipeline, **flags)
+
+
+@commands.command()
+@click.argument("pipeline")
+@_set
+@_json
+def check(pipeline: str, overrides: tuple[str, ...], as_json: bool) -> int:
+    """Show a pipeline's plan, from headers alone.
+
+    \b
+    Example:
+      geochange check burn.yaml
+    """
+    from geochange.config.load import load_pipeline
+    from geochange.workflow.pipeline import check_pipeline
+
+    loaded = load_pipeline(pipeline, overrides)
+    return display.show_plans(check_pipeline(loaded), loaded.batch, as_json)
+
+
+@commands.command()
+@click.argument("before")
+@click.argument("after")
+def init(before: str, after: str) -> None:
+    """Print a commented pipeline for a pair.
+
+    \b
+    Example:
+      geochange init 2023.tif 2024.tif > change.yaml
+    """
+    from geochange.workflow.starter import starter_pipeline
+
+    click.echo(starter_pipeline(before, after), nl=False)
+
+
+@commands.command()
+@click.argument("folder")
+def demo(folder: str) -> None:
+    """Write a sample pair and a pipeline to start from.
+
+    \b
+    Example:
+      geochange demo trial && geochange run trial/pipeline.yaml
+    """
+    from geochange.workflow.demo import write_demo
+
+    click.echo(f"Wrote a simulated pair and its pipeline. Next:\n  geochange run {write_demo(folder)}")
+
+
+def _execute(path: str | None, as_json: bool, quiet: bool, verbose: bool, overwrite: bool, **flags: Any) -> int:
+    pipeline = _pipeline(path, **{flag: value for flag, value in flags.items() if value is not None})
+    from geochange.cli.progress import watching
+    from geochange.workflow.pipeline import run_pipeline
+
+    with watching(quiet, verbose) as observer:
+        outcome = run_pipeline(pipeline, observer, overwrite)
+    return display.show_outcome(outcome, pipeline.table, as_json, quiet)
+
+
+def _pipeline(path: str | None, overrides: tuple[str, ...], **flags: Any) -> Pipeline:
+    from geochange.config.load import build_pipeline, load_pipeline
+
+    if "scheduler" in flags and Path(flags["scheduler"]).is_file():  # a flag's path starts from the working folder
+        flags["scheduler"] = Path(flags["scheduler"]).absolute()
+    overrides += tuple(f"compute.{flag}={flags.pop(flag)}" for flag in _COMPUTE if flag in flags)
+    if path is None:
+        return build_pipeline({_KEYS.get(flag, flag): value for flag, value in flags.items()}, overrides)
+    return load_pipeline(path, overrides)

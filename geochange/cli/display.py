@@ -1,0 +1,116 @@
+"""Outcomes, plans and errors, for a person or as JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from geochange.config.secrets import redact
+
+if TYPE_CHECKING:
+    from geochange.results import Failure, Summary
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MOST_BANDS = 16
+
+
+def _say(*lines: str, err: bool = False) -> None:
+    """Names come from files, and must not reach the terminal as escape codes."""
+    click.echo(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], "\n".join(lines)), err=err)
+
+
+def show_error(message: str, usage: click.Context | None = None) -> None:
+    hint = [f"Try '{usage.command_path} --help'."] if usage and not message.startswith("Usage:") else []
+    _say(redact(message), *hint, err=True)
+    if "--json" in sys.argv:
+        click.echo(json.dumps({"status": "failed", "error": redact(message)}))
+
+
+def show_outcome(outcome: Summary | list[Summary | Failure], table: Path | None, as_json: bool, quiet: bool) -> int:
+    """The exit status."""
+    if not isinstance(outcome, list):
+        if as_json:
+            click.echo(json.dumps(outcome.as_dict()))
+        elif not quiet:
+            _say(*_summary(outcome))
+        return 0
+    for pair in outcome:
+        if pair.status == "failed":
+            _say(f"{pair.name} failed: {pair.error}", err=True)
+        elif not (as_json or quiet):
+            _say(f"{pair.name}: {pair.statement}" + " (up to date)" * (pair.status == "up_to_date"))
+    counts = Counter(pair.status.replace("_", " ") for pair in outcome)
+    if as_json:
+        click.echo(json.dumps({"pairs": [pair.as_dict() for pair in outcome], "table": table and str(table)}))
+    elif not quiet:
+        _say(", ".join(f"{count} {status}" for status, count in counts.items()) + f". Table: {_short(table)}")
+    return int("failed" in counts)
+
+
+def _summary(summary: Summary) -> Iterable[str]:
+    yield summary.statement
+    yield _row("why", summary.reason)
+    yield _row("method", f"{summary.method} on {_listed(summary.bands)}")
+    if summary.threshold is not None:
+        origin = "given" if summary.overruled else "fitted"
+        yield _row("threshold", f"{summary.threshold:.6g} ({origin}); class separation {summary.separation:.3g}")
+    if unseen := [f"{count:,} {cause.replace('_', ' ')}" for cause, count in summary.nodata_by_cause.items() if count]:
+        yield _row("not seen", f"{', '.join(unseen)} pixels")
+    if shift := summary.shift:
+        found = f"{shift['rows']:+.1f} rows, {shift['cols']:+.1f} columns; {shift['agreement']:.0%} of windows agree"
+        yield _row("shift", found if shift["agreement"] else "not measurable")
+    yield from (_row("note", note) for note in summary.notes)
+    yield "Up to date, so nothing was written:" if summary.status == "up_to_date" else "Outputs:"
+    yield from (_row(key, _short(path)) for key, path in summary.outputs.items())
+
+
+def show_plans(plans: list[dict[str, Any]], batch: bool, as_json: bool) -> int:
+    """The exit status."""
+    for plan in plans:
+        if plan["status"] == "failed":
+            _say(f"{plan['name']} would fail: {plan['error']}", err=True)
+        elif not as_json:
+            _say(*_plan(plan))
+    if as_json:
+        click.echo(json.dumps({"pairs": plans} if batch else plans[0]))
+    return int(any(plan["status"] == "failed" for plan in plans))
+
+
+def _plan(plan: Mapping[str, Any]) -> Iterable[str]:
+    grid = plan["grid"]
+    yield f"{plan['name'] or 'The pipeline'} is {plan['status'].replace('_', ' ')}."
+    yield _row("method", plan["method"])
+    place = f" of {grid['pixel_size']:.6g} in {grid['crs'][:70]}" if grid["crs"] else ""
+    yield _row("grid", f"{grid['width']:,} x {grid['height']:,} pixels{place}")
+    for role, date in plan["inputs"].items():
+        yield _row(role, date["source"])
+        for band in date["bands"][:_MOST_BANDS]:
+            where = f"band {band['number']}" if band["file"] == date["source"] else Path(band["file"]).name
+            tags = f"nodata {band['nodata'] or 'none'}, scale {band['scale']:g}, offset {band['offset']:g}"
+            yield _row("", f"{band['name'] or '(no name)'}: {where}, {band['dtype']}, {tags}")
+        if len(date["bands"]) > _MOST_BANDS:
+            yield _row("", f"and {len(date['bands']) - _MOST_BANDS} more bands")
+    yield from (_row("note", note) for note in plan["notes"])
+    for key, path in plan["outputs"].items():
+        yield _row(key, _short(path) + " (exists: needs --overwrite)" * (path in plan["would_replace"]))
+    yield _row("waits for", f"pixels, to find {', '.join(plan['waits_for_pixels'])}")
+
+
+def _row(label: str, text: str) -> str:
+    return f"  {label:12}{text}"
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= _MOST_BANDS else f"{len(names)} bands"
+
+
+def _short(path: str | Path | None) -> str:
+    return str(path).removeprefix(f"{Path.cwd()}{os.sep}")

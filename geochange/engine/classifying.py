@@ -1,0 +1,105 @@
+"""The second pass: the Bayes rule and spatial context, a pure function of the difference image and the fit."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geochange.core.detector import Decision
+from geochange.core.histogram import Codes, decode
+from geochange.core.pixels import NODATA, Bytes, Flags, Floats
+from geochange.core.validity import Cause
+from geochange.engine.differencing import MISSING_CODE, DifferenceImage
+from geochange.grid import Grid, Window
+from geochange.io.cog import CELL
+from geochange.io.loader import Loader
+
+if TYPE_CHECKING:
+    from geochange.io.aoi import Outline
+
+
+@dataclass(frozen=True)
+class Classified:
+    """One block of the output grid. `layers` holds the float layers that were asked for."""
+
+    window: Window
+    mask: Bytes
+    layers: dict[str, Floats]
+    nodata_by_cause: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Gives any block of the output, which is the window `frame` of the scene, less what lies outside `outline`."""
+
+    image: DifferenceImage
+    decision: Decision
+    frame: Window
+    outline: Outline | None  # in the output's pixels
+
+    @property
+    def grid(self) -> Grid:
+        return self.image.reader.grid.cropped(self.frame)
+
+    def reach(self, window: Window) -> list[Window]:
+        """The pixels of the dates that a window of the output depends on."""
+        return self.image.reach(self._wider(window))
+
+    def in_scene(self, window: Window) -> Window:
+        return window.moved(self.frame.top, self.frame.left)
+
+    def _wider(self, window: Window) -> Window:
+        return self.in_scene(window).grown(self.decision.halo).clipped(self.image.tiling.extent)
+
+    def classify(self, block: Window, loader: Loader, wanted: Collection[str] = ()) -> Classified:
+        held = self._wider(block)
+        codes = self.image.codes(held, loader)
+        mask = np.empty(block.shape, np.uint8)
+        layers = {name: np.empty(block.shape, np.float32) for name in ("difference", "probability") if name in wanted}
+        for cell in block.split(*CELL):
+            wider, place = self._wider(cell), cell.within(block)
+            image, inner = decode(codes[wider.within(held)], self.image.centre), self.in_scene(cell).within(wider)
+            if "difference" in layers:
+                layers["difference"][place] = image[inner]
+            if "probability" in layers:
+                layers["probability"][place] = self.decision.probability(image)[inner]
+            mask[place] = self.decision.mask(image)[inner]
+        if "delta" in wanted:
+            layers["delta"] = self._delta(block, loader)
+
+        inside = self.outline.covers(block) if self.outline else None
+        causes = _causes(mask, codes[self.in_scene(block).within(held)], inside)
+        if inside is not None:
+            mask[~inside] = NODATA
+            for layer in layers.values():
+                layer[..., ~inside] = np.nan
+        return Classified(block, mask, layers, causes)
+
+    def _delta(self, block: Window, loader: Loader) -> NDArray[np.float32]:
+        window, delta = self.in_scene(block), None
+        for part in self.image.tiling.blocks(window) if self.image.tiling.cell != CELL else [window]:
+            part = part.clipped(window)
+            (patch,) = self.image.reader.load([part], loader)
+            for cell in self.image.tiling.cells(part):
+                found = self.image.difference.delta(patch.pixels(cell)[0])
+                if delta is None:
+                    delta = np.empty((len(found), *window.shape), np.float32)
+                delta[:, *cell.within(window)] = found
+        assert delta is not None
+        return delta
+
+
+def _causes(mask: Bytes, codes: Codes, inside: Flags | None) -> Counter[str]:
+    found: Counter[str] = Counter()
+    if inside is not None:
+        found["outside_aoi"] = inside.size - int(np.count_nonzero(inside))
+    if mask.max() == NODATA:
+        for cause in Cause:
+            flags = codes == MISSING_CODE + int(cause)
+            found[cause.name.lower()] = int(np.count_nonzero(flags if inside is None else flags & inside))
+    return found

@@ -1,0 +1,140 @@
+"""The area of interest: reading its outline, and telling which pixels lie inside it."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.crs import CRS
+from rasterio.errors import CRSError
+from rasterio.features import rasterize
+
+from geochange.config.schema import Box
+from geochange.config.secrets import redact
+from geochange.core.pixels import Flags
+from geochange.errors import InputError
+from geochange.grid import Grid, Window
+from geochange.io.gdal import applied
+from geochange.io.overlap import SAME_PLACE, reproject
+
+_MARGIN_AREAS = 10  # the ground learnt from around an area, in multiples of that area
+_LEAST_MARGIN = 64  # pixels; a small plot needs more than its share
+_LAYER = "|layername="  # as QGIS writes it
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The area in the pixel coordinates of a grid."""
+
+    shape: shapely.Geometry
+
+    def frame(self, grid: Grid) -> Window:
+        """The smallest window that holds the part of the area on the grid."""
+        part = shapely.intersection(self.shape, shapely.box(0, 0, grid.width, grid.height))
+        if not part.area:
+            return Window(0, 0, 0, 0)
+        left, top, right, bottom = part.bounds
+        low, high = (top + SAME_PLACE, left + SAME_PLACE), (bottom - SAME_PLACE, right - SAME_PLACE)
+        return Window(*map(math.floor, low), *map(math.ceil, high))
+
+    def moved(self, rows: int, cols: int) -> Outline:
+        return Outline(shapely.transform(self.shape, lambda points: points + np.array([cols, rows])))
+
+    def covers(self, window: Window) -> Flags:
+        """The pixels whose centre is inside."""
+        top, left, bottom, right = window.grown(1)
+        part = shapely.clip_by_rect(self.shape, left, top, right, bottom)
+        if part.is_empty:
+            return np.zeros(window.shape, bool)
+        place = Affine.translation(left, top)
+        with applied({}):
+            inside = rasterize([part], window.grown(1).shape, transform=place, dtype="uint8")
+        return np.asarray(inside[1:-1, 1:-1] > 0)
+
+
+def with_margin(frame: Window, grid: Grid) -> Window:
+    """The ground to learn from. An outline drawn on an event holds no unchanged ground of its own."""
+    height, width = frame.shape
+    half_perimeter = height + width
+    margin = (math.sqrt(half_perimeter**2 + 4 * _MARGIN_AREAS * frame.size) - half_perimeter) / 4
+    return frame.grown(max(math.ceil(margin), _LEAST_MARGIN)).clipped(grid.window)
+
+
+def files_of(aoi: str | Box) -> list[str]:
+    if isinstance(aoi, Box):
+        return []
+    path = aoi.split(_LAYER)[0]
+    beside = [Path(path).with_suffix(suffix) for suffix in (".prj", ".shx", ".dbf") if path.lower().endswith(".shp")]
+    return [path, *(str(file) for file in beside if file.exists())]
+
+
+def read_outline(aoi: str | Box, grid: Grid) -> Outline:
+    if isinstance(aoi, Box):
+        label, (shape, crs) = f"The box {list(aoi.bounds)}", _box(aoi, grid)
+    else:
+        label, (shape, crs) = redact(aoi), _vector_file(aoi)
+    if (crs is None) != (grid.crs is None):
+        lacking = f"{label} has no CRS" if crs is None else f"The images have no CRS, but {label} has one"
+        raise InputError(f"{lacking}, so the area of interest cannot be placed. Restore the missing CRS (.prj).")
+
+    def to_pixels(points: np.ndarray) -> np.ndarray:
+        return np.array(~grid.transform @ tuple(reproject(points.T, crs, grid.crs))).T
+
+    # A long straight side is a curve in another projection.
+    dense = shapely.segmentize(shape, shape.length / 2000) if crs != grid.crs else shape
+    points = to_pixels(shapely.get_coordinates(dense))
+    if np.isfinite(points).all():
+        outline = Outline(shapely.make_valid(shapely.set_coordinates(dense, points)).buffer(0))
+        if outline.frame(grid).size:
+            return outline
+    raise InputError(f"{label} does not overlap the images. Check the area of interest, its CRS and its axis order.")
+
+
+def _box(box: Box, grid: Grid) -> tuple[shapely.Geometry, str | None]:
+    """Without a CRS, a box is in the images' coordinates if it meets them there, and otherwise in degrees."""
+    shape = shapely.box(*box.bounds)
+    if box.crs:
+        return shape, _wkt(box.crs)
+    corners = [(0, 0), (grid.width, 0), (grid.width, grid.height), (0, grid.height)]
+    meets = shape.intersects(shapely.Polygon([grid.transform @ corner for corner in corners]))
+    could_be_degrees = grid.crs and shapely.box(-180, -90, 180, 90).covers(shape)
+    return shape, _wkt("EPSG:4326") if could_be_degrees and not meets else grid.crs
+
+
+def _wkt(crs: str) -> str:
+    try:
+        with applied({}):
+            return str(CRS.from_user_input(crs).to_wkt())
+    except CRSError:
+        raise InputError(f"The area of interest's CRS, {crs}, is not known. Give one such as EPSG:4326.") from None
+
+
+def _vector_file(aoi: str) -> tuple[shapely.Geometry, str | None]:
+    import pyogrio
+    import pyogrio.raw
+
+    path, _, layer = aoi.partition(_LAYER)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            layers = [layer] if layer else _area_layers(pyogrio.list_layers(path))
+            if len(layers) > 1:
+                names = ", ".join(layers)
+                raise InputError(redact(f"{path} has several layers ({names}). Choose one: {path}{_LAYER}{layers[0]}"))
+            meta, _, shapes, _ = pyogrio.raw.read(path, layer=layers[0] if layers else 0, columns=[], force_2d=True)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise InputError(redact(f"Cannot read the area of interest {path}: {error}")) from None
+    found = shapely.from_wkb([] if shapes is None else shapes, on_invalid="ignore")
+    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(found)))
+    polygons = parts[shapely.area(parts) > 0]
+    if not polygons.size:
+        raise InputError(f"{redact(path)} holds no polygon. An area of interest needs one; buffer points or lines.")
+    return shapely.union_all(polygons), _wkt(meta["crs"]) if meta["crs"] else None
+
+
+def _area_layers(layers: np.ndarray) -> list[str]:
+    return [name for name, kind in layers if kind and not any(word in kind for word in ("Point", "Line"))]

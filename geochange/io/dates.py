@@ -1,0 +1,190 @@
+"""From a pipeline's `before` or `after` to the bands to read and the layers that screen them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+from geochange.config.mask_kinds import kind_named_in
+from geochange.config.schema import Mask, Source
+from geochange.config.secrets import redact
+from geochange.core.validity import Cause
+from geochange.errors import InputError
+from geochange.io.band_names import common_name, find_band, is_quality, sensor_of
+from geochange.io.products import Product, open_product
+from geochange.io.raster import MASK_BAND, Raster, is_transparency, read_header
+
+
+@dataclass(frozen=True)
+class Band:
+    """One band to compare: value = stored * scale + offset."""
+
+    raster: Raster
+    index: int
+    name: str | None
+    nodata: float | None
+    scale: float
+    offset: float
+
+    @property
+    def dtype(self) -> str:
+        return self.raster.bands[self.index].dtype
+
+
+@dataclass(frozen=True)
+class Screen:
+    """A layer that removes the pixels where it holds one of `values` or `bits`."""
+
+    raster: Raster
+    index: int
+    title: str
+    values: tuple[int, ...] = (0,)
+    bits: tuple[int, ...] = ()
+    buffer: int = 0
+    cause: Cause = Cause.MISSING
+
+
+@dataclass(frozen=True)
+class Date:
+    label: str
+    bands: tuple[Band, ...]
+    screens: tuple[Screen, ...]
+    may_have_fill: bool
+    sensor: str | None
+    level: int | None  # of processing, for a product
+    files: tuple[str, ...]  # all that is read
+
+    @property
+    def names(self) -> list[str | None]:
+        return [band.name for band in self.bands]
+
+    @property
+    def common_names(self) -> list[str | None]:
+        """The names that sensors share. The whole file may give the sensor away where the chosen bands do not."""
+        return [name and common_name(name, self.sensor) for name in self.names]
+
+    @property
+    def rasters(self) -> list[Raster]:
+        """Those that hold the bands."""
+        return list(dict.fromkeys(band.raster for band in self.bands))
+
+    def with_bands(self, positions: Sequence[int]) -> Date:
+        bands = tuple(self.bands[position] for position in positions)
+        used = {band.raster for band in bands}
+        screens = tuple(s for s in self.screens if s.cause == Cause.CLOUD or s.raster in used)
+        return replace(self, bands=bands, screens=screens)
+
+
+def plan_date(source: Source, array: Raster | None, needed: Sequence[str] | None) -> Date:
+    """`array` stands in for the source's path. `needed` names the bands to take from a product if none are chosen."""
+    product = open_product(source.path) if source.path and not array else None
+    stack = array or (read_header(source.path) if source.path and not product else None)
+    if product:
+        bands = _product_bands(product, source, needed)
+    elif stack:
+        bands = _stack_bands(stack, source)
+    elif isinstance(source.bands, dict):
+        bands = [_only_band(read_header(str(path)), name) for name, path in source.bands.items()]
+    else:
+        raise InputError("A date needs a path, or a file for each of its bands.")
+
+    overrides = source.model_dump(include={"nodata", "scale", "offset"}, exclude_none=True)
+    if source.nodata == "none":
+        overrides["nodata"] = None
+    bands = [replace(band, **overrides) for band in bands]
+    screens = [screen for raster in dict.fromkeys(b.raster for b in bands) for screen in _own_screens(raster, bands)]
+    if mask := _chosen_mask(source, product, stack):
+        screens.append(_cloud_screen(mask, stack))
+    label = stack.label if stack else redact(source.path) if source.path else ", ".join(b.raster.label for b in bands)
+    sensor = product.sensor if product else sensor_of(stack.names, label) if stack else None
+    parts: list[Band | Screen] = [*bands, *screens]
+    files = [file for raster in {part.raster for part in parts} for file in raster.files]
+    files += [str(product.metadata_path)] if product else []
+    level = product.level if product else None
+    return Date(label, tuple(bands), tuple(screens), source.nodata != "none", sensor, level, tuple(files))
+
+
+def _band(raster: Raster, index: int, name: str | None) -> Band:
+    stored = raster.bands[index]
+    return Band(raster, index, name, stored.nodata, stored.scale, stored.offset)
+
+
+def _product_bands(product: Product, source: Source, needed: Sequence[str] | None) -> list[Band]:
+    chosen = list(source.bands.values()) if isinstance(source.bands, dict) else source.bands or needed
+    found = product.bands(chosen)
+    names = list(source.bands) if isinstance(source.bands, dict) else [band.name for band in found]
+    return [
+        Band(read_header(band.path), 0, name, band.nodata, band.scale, band.offset)
+        for name, band in zip(names, found, strict=True)
+    ]
+
+
+def _stack_bands(raster: Raster, source: Source) -> list[Band]:
+    def find(wanted: int | str) -> int:
+        return find_band(wanted, raster.names, raster.label)
+
+    if isinstance(source.bands, dict):
+        return [_band(raster, find(wanted), name) for name, wanted in source.bands.items()]
+    if source.bands:
+        indexes = [find(wanted) for wanted in source.bands]
+    else:
+        layer = source.mask.band if isinstance(source.mask, Mask) and not source.mask.path else None
+        indexes = [index for index in _measurements(raster) if layer is None or index != find(layer)]
+    if not indexes:
+        raise InputError(f"{raster.label} holds only quality or alpha bands. Give the file with the image itself.")
+    return [_band(raster, index, raster.names[index]) for index in indexes]
+
+
+def _measurements(raster: Raster) -> list[int]:
+    return [
+        index
+        for index, band in enumerate(raster.bands)
+        if not (band.name and is_quality(band.name)) and not is_transparency(raster, index)
+    ]
+
+
+def _only_band(raster: Raster, name: str) -> Band:
+    indexes = _measurements(raster) if len(raster.bands) > 1 else [0]
+    if len(indexes) != 1:
+        raise InputError(
+            f"{raster.label}, given for {name}, has {len(indexes)} bands.\n"
+            f"Give a one-band file, or set it as path and choose with bands: {{{name}: 1}}."
+        )
+    return _band(raster, indexes[0], name)
+
+
+def _own_screens(raster: Raster, bands: Sequence[Band]) -> list[Screen]:
+    used = {band.index for band in bands if band.raster is raster}
+    alphas = [index for index in range(len(raster.bands)) if index not in used and is_transparency(raster, index)]
+    screens = [Screen(raster, index, "its alpha band") for index in alphas]
+    return screens + [Screen(raster, MASK_BAND, "its mask band")] * raster.has_mask_band
+
+
+def _chosen_mask(source: Source, product: Product | None, stack: Raster | None) -> Mask | None:
+    given = source.mask
+    if given == "none":
+        return None
+    if given and (given.path or given.band):
+        return given
+    layers = [name for name in stack.names if name and kind_named_in(name)] if stack else []
+    own = product.mask if product else Mask(band=layers[0]) if layers else None
+    if given and not own:
+        raise InputError("mask needs a path or a band, since this date has no cloud layer of its own.")
+    if given and own:
+        return Mask.model_validate(own.model_dump() | given.model_dump(exclude_defaults=True))
+    return own
+
+
+def _cloud_screen(mask: Mask, stack: Raster | None) -> Screen:
+    raster = read_header(mask.path) if mask.path else stack
+    if raster is None:
+        raise InputError(
+            f"mask.band is {mask.band}, but this date is not one file. Give the layer's file as mask.path."
+        )
+    if mask.band is None and len(raster.bands) > 1:
+        raise InputError(f"The mask {raster.label} has {len(raster.bands)} bands. Choose one with mask.band.")
+    index = find_band(mask.band or 1, raster.names, raster.label)
+    layer = PurePath(raster.label).name if mask.path else f"band {mask.band}"
+    title = f"{layer} ({mask.kind or 'given values'}, buffer {mask.buffer})"
+    return Screen(raster, index, title, mask.removed_values, mask.removed_bits, mask.buffer, Cause.CLOUD)

@@ -1,0 +1,97 @@
+"""Opening a raster: the GDAL settings it is read under, and GDAL's failures in plain words."""
+
+import logging
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+
+from geochange.config.secrets import redact
+from geochange.errors import InputError
+
+GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+
+_DEFAULTS = {
+    "GDAL_HTTP_MAX_RETRY": "4",
+    "GDAL_HTTP_RETRY_DELAY": "0.5",
+    "GDAL_HTTP_CONNECTTIMEOUT": "15",
+    "GDAL_HTTP_LOW_SPEED_TIME": "30",
+    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+    "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
+    "GDAL_NUM_THREADS": "1",  # dask already fills the cores
+}
+# Set otherwise, each of these turns a damaged file into wrong pixels.
+_FORCED = {
+    "GTIFF_IGNORE_READ_ERRORS": "NO",
+    "GTIFF_DIRECT_IO": "NO",
+    "GTIFF_VIRTUAL_MEM_IO": "NO",
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES",
+}
+_USER_SETTING = re.compile(r"(GDAL|CPL|VSI|GTIFF|AWS|AZURE|GS|OSS|SWIFT)_")
+_OF_THIS_MACHINE = re.compile(r"GDAL_(DATA|DRIVER_PATH|CACHEMAX|CURL_CA_BUNDLE)|CPL_TMPDIR")
+_REMOTE = re.compile(r"(https?|ftp|s3|gs|az)://|/vsi(curl|s3|gs|az|adls|oss|swift)", re.IGNORECASE)
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redact(record.getMessage()), ()
+    return True
+
+
+# rasterio relays GDAL's messages, which quote whole URLs.
+for _name in ("_base", "_env", "_err", "_io"):
+    logging.getLogger(f"rasterio.{_name}").addFilter(_redact_record)
+# Set once, since catch_warnings is not thread-safe. Plain images are a supported input.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+def is_remote(path: str) -> bool:
+    return _REMOTE.search(path) is not None
+
+
+def current_settings() -> dict[str, str]:
+    """The GDAL settings in force here, as a value that can travel to other threads and to workers."""
+    given = {**os.environ, **(rasterio.env.getenv() if rasterio.env.hasenv() else {})}
+    own = {k: str(v) for k, v in given.items() if _USER_SETTING.match(k) and not _OF_THIS_MACHINE.match(k)}
+    return _DEFAULTS | own | _FORCED
+
+
+@contextmanager
+def applied(settings: dict[str, str]) -> Iterator[None]:
+    with rasterio.Env():
+        rasterio.env.setenv(**settings)  # Env's own keywords refuse AWS keys
+        yield
+
+
+@contextmanager
+def opened(path: str, settings: dict[str, str]) -> Iterator[DatasetReader]:
+    """A handle for this thread alone. Whatever GDAL raises while it is open becomes an `InputError`."""
+    # A remote folder is not worth listing; TRUE, unlike EMPTY_DIR, still finds a sidecar mask.
+    listing = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE" if is_remote(path) else "FALSE"}
+    stage = "open"
+    try:
+        with applied(settings | listing), rasterio.open(path) as dataset:
+            stage = "read"
+            yield dataset
+    except GDAL_ERRORS as error:
+        raise InputError(redact(_explain(path, stage, error))) from None
+
+
+def _explain(path: str, stage: str, error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    if is_remote(path):
+        fix = "Check the address, the network, and that the signature or credentials are still valid."
+    elif stage == "read":
+        fix = "The file is damaged or incomplete, or a file it refers to is missing. Copy or download it again."
+    elif Path(path).is_absolute() and not path.startswith("/vsi") and not os.path.lexists(path):
+        return f"{path} does not exist. Check the path."
+    else:
+        fix = "Check that it is a whole raster that GDAL reads, and that you may read it."
+    return f"Cannot {stage} {redact(path)}: {str(error).rstrip('. ')}.\n{fix}"

@@ -1,0 +1,209 @@
+"""Reading any window of the output grid as scaled, screened pixels of both dates."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from geochange.core.pixels import Bytes, Flags, Floats, Pixels
+from geochange.core.validity import Cause, buffered, classed, holding, missing
+from geochange.grid import Grid, Window
+from geochange.io.dates import Band, Date
+from geochange.io.loader import Loader
+from geochange.io.placement import Placement, View, place
+from geochange.io.raster import MASK_BAND, Raster, Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """The bands of one raster that are decoded together, and where they lie on the output grid."""
+
+    raster: Raster
+    indexes: tuple[int, ...]
+    placement: Placement
+    buffer: int
+
+    def source(self, window: Window) -> Window:
+        return self.placement.source(window.grown(self.buffer)).clipped(self.raster.grid.window)
+
+    @property
+    def bytes_per_pixel(self) -> float:
+        """Stored bytes behind one output pixel."""
+        return self.raster.empty(self.indexes, Window(0, 0, 1, 1)).nbytes * self.placement.ratio**2
+
+
+@dataclass(frozen=True, eq=False)
+class DateReader:
+    """A small picklable description of how to read one date. `shift` moves it by whole output pixels."""
+
+    date: Date
+    grid: Grid
+    fills: tuple[float, ...] = ()
+    shift: tuple[int, int] = (0, 0)
+
+    @cached_property
+    def layers(self) -> dict[tuple[Raster, int], Layer]:
+        """The layer that holds each band and screen."""
+        groups: dict[tuple[Raster, str], set[int]] = defaultdict(set)
+        buffers: dict[tuple[Raster, str], int] = defaultdict(int)
+        wanted = [(band.raster, band.index, 0) for band in self.date.bands]
+        wanted += [(screen.raster, screen.index, screen.buffer) for screen in self.date.screens]
+        for raster, index, buffer in wanted:
+            group = raster, "mask" if index == MASK_BAND else raster.bands[index].dtype
+            groups[group].add(index)
+            buffers[group] = max(buffers[group], buffer)
+        grid = self.grid.cropped(self.grid.window.moved(*self.shift))
+        layers = [
+            Layer(group[0], tuple(sorted(indexes)), place(group[0].grid, grid), buffers[group])
+            for group, indexes in groups.items()
+        ]
+        return {(layer.raster, index): layer for layer in layers for index in layer.indexes}
+
+    @property
+    def distinct_layers(self) -> list[Layer]:
+        return list(dict.fromkeys(self.layers.values()))
+
+
+class DatePatch:
+    """The stored values of one date behind a window, from which any part of the window can be taken."""
+
+    def __init__(self, reader: DateReader, stored: dict[Layer, tuple[Stored, Window]]) -> None:
+        self._reader, self._stored = reader, stored
+        self._bands = [self._find(band.raster, band.index) for band in reader.date.bands]
+        self.fills_seen: set[float] = set()
+
+    def _find(self, raster: Raster, index: int) -> tuple[Layer, Stored, Window]:
+        layer = self._reader.layers[raster, index]
+        values, held = self._stored[layer]
+        return layer, values[layer.indexes.index(index)], held
+
+    def stored_bands(self, step: int) -> list[Stored]:
+        """Every `step`-th stored pixel that is not tagged missing, shaped (band, pixel), for each layer."""
+        found = defaultdict(list)
+        absent: dict[Layer, Flags] = {}
+        for band, (layer, values, _) in zip(self._reader.date.bands, self._bands, strict=True):
+            stride = step * math.ceil(layer.placement.ratio)
+            found[layer].append(values[::stride, ::stride].ravel())
+            flags = absent.setdefault(layer, np.zeros(found[layer][-1].shape, bool))
+            if (more := missing(found[layer][-1], band.nodata)) is not None:
+                flags |= more
+        return [np.stack(bands)[:, ~absent[layer]] for layer, bands in found.items()]
+
+    def write(self, window: Window, out: Floats) -> Iterator[tuple[Cause, Flags]]:
+        """Put the scaled bands in `out`, and yield the pixels to remove, by cause."""
+        views = {layer: layer.placement.at(window) for layer in self._stored}
+        cuts: dict[Layer, list[Stored]] = defaultdict(list)
+        there = {layer: views[layer].source.clipped(held) for layer, (_, held) in self._stored.items()}
+        absent: dict[Layer, Flags] = {}
+        for band, (layer, values, held), target in zip(self._reader.date.bands, self._bands, out, strict=True):
+            cut = values[there[layer].within(held)]
+            cuts[layer].append(cut)
+            if (flags := missing(cut, band.nodata)) is not None:
+                absent[layer] = absent[layer] | flags if layer in absent else flags
+            with np.errstate(over="ignore", invalid="ignore"):
+                _scale(views[layer].average(cut, there[layer], flags), band, target)
+
+        for layer, view in views.items():
+            if (outside := view.outside()) is not None:
+                yield Cause.MISSING, outside
+            if layer in absent:
+                yield Cause.MISSING, view.touched(absent[layer], there[layer])
+        for value in self._reader.fills:
+            if (fill := _fill(value, cuts, views, there)) is not None:
+                self.fills_seen.add(value)
+                yield Cause.FILL, fill
+        yield from self._screened(window)
+
+    def _screened(self, window: Window) -> Iterator[tuple[Cause, Flags]]:
+        for screen in self._reader.date.screens:
+            layer, values, held = self._find(screen.raster, screen.index)
+            wider = window.grown(screen.buffer)
+            view = layer.placement.at(wider)
+            there = view.source.clipped(held)
+            flags = classed(values[there.within(held)], screen.values, screen.bits)
+            if flags.any():
+                yield screen.cause, buffered(view.touched(flags, there), screen.buffer)[window.within(wider)]
+
+
+def _scale(stored: Stored, band: Band, out: Floats) -> None:
+    if band.scale == 1 and not band.offset:
+        out[:] = stored
+    elif np.can_cast(stored.dtype, np.float32):
+        np.multiply(stored, band.scale, out=out, dtype=np.float32)
+        out += band.offset
+    else:  # rounded only after the offset has brought it near zero
+        out[:] = stored * band.scale + band.offset
+
+
+def _fill(
+    value: float, cuts: dict[Layer, list[Stored]], views: dict[Layer, View], there: dict[Layer, Window]
+) -> Flags | None:
+    """Where every band of the date holds `value`."""
+    everywhere = None
+    for layer, bands in cuts.items():
+        if (flags := holding(bands, value)) is None:
+            return None
+        placed = views[layer].touched(flags, there[layer])
+        everywhere = placed if everywhere is None else everywhere & placed
+    return everywhere
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """The dates of a job, on one grid."""
+
+    dates: tuple[DateReader, ...]
+
+    @property
+    def grid(self) -> Grid:
+        return self.dates[0].grid
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for date in self.dates for layer in date.distinct_layers]
+
+    @property
+    def band_count(self) -> int:
+        return sum(len(reader.date.bands) for reader in self.dates)
+
+    def with_date(self, position: int, date: DateReader) -> Reader:
+        return replace(self, dates=(*self.dates[:position], date, *self.dates[position + 1 :]))
+
+    def load(self, windows: Sequence[Window], loader: Loader, halo: int = 0) -> list[Patch]:
+        """Decode what is behind each window and its halo."""
+        stored: list[dict[Layer, tuple[Stored, Window]]] = [{} for _ in windows]
+        for layer in self.layers:
+            overlap = layer.placement.overlap(2 * (halo + layer.buffer))
+            for window, found in zip(windows, stored, strict=True):
+                held = layer.source(window.grown(halo).clipped(self.grid.window))
+                found[layer] = loader.load(layer.raster, layer.indexes, held, overlap), held
+        return [
+            Patch(self, [DatePatch(date, {k: found[k] for k in date.distinct_layers}) for date in self.dates])
+            for found in stored
+        ]
+
+
+@dataclass(frozen=True)
+class Patch:
+    reader: Reader
+    dates: list[DatePatch]
+
+    def pixels(self, window: Window) -> tuple[Pixels, Bytes | None]:
+        """Both dates of `window`, and each pixel's `Cause` if any is missing."""
+        values = np.empty((self.reader.band_count, *window.shape), np.float32)
+        split = len(self.reader.dates[0].date.bands)
+        parts = zip(self.dates, (values[:split], values[split:]), strict=False)
+        removed = [found for date, out in parts for found in date.write(window, out)]
+        if not removed:
+            return Pixels(values, np.ones(window.shape, bool), split, window.top, window.left), None
+        causes = np.zeros(window.shape, np.uint8)
+        for cause, flags in sorted(removed, key=lambda found: -found[0]):
+            np.copyto(causes, np.uint8(cause), where=flags)
+        valid = causes == 0
+        np.copyto(values, 0, where=~valid)
+        return Pixels(values, valid, split, window.top, window.left), causes

@@ -1,0 +1,58 @@
+"""Telling whether a file is the one that an earlier run read, without reading it."""
+
+import ctypes
+import itertools
+import re
+from pathlib import Path
+
+from rasterio import _base, _path
+
+from geochange.io.gdal import applied, current_settings, is_remote
+
+_WRAPPING = re.compile(r"^(/vsi(zip|tar|gzip|7z|rar)/\{?|(zip|tar|gzip|file)(\+file)?://)+")
+_TAGS_THAT_VOUCH = ("etag", "last-modified")
+
+
+def local_file(name: str) -> Path | None:
+    """The file on disk behind a name that GDAL reads: itself, or the archive that it is in."""
+    if is_remote(name):
+        return None
+    bare = _WRAPPING.sub("", name)
+    path = Path(name if bare == name else re.split(r"[}!]", bare)[0])
+    return next((file for file in (path, *path.parents) if file.is_file()), None)
+
+
+def stamp(name: str) -> str | None:
+    """Size and modification time, or a URL's ETag; None if there is nothing to go by."""
+    if is_remote(name):
+        headers = _headers(name)
+        return next((headers[key] for key in _TAGS_THAT_VOUCH if key in headers), None)
+    if file := local_file(name):
+        status = file.stat()
+        return f"{status.st_size} {status.st_mtime_ns}"
+    return None
+
+
+def forget_remote(name: str) -> None:
+    """Drop what GDAL remembers of a URL, which may have changed since an earlier job of this process."""
+    if is_remote(name) and (gdal := _gdal()):
+        gdal.VSICurlPartialClearCache(_path._parse_path(name).as_vsi().encode())
+
+
+def _gdal() -> ctypes.CDLL | None:
+    """rasterio's own GDAL, for two calls that it does not wrap. They use GDAL's credentials, proxy and retries."""
+    library = ctypes.CDLL(_base.__file__)
+    return library if hasattr(library, "VSIGetFileMetadata") else None
+
+
+def _headers(name: str) -> dict[str, str]:
+    if not (gdal := _gdal()):
+        return {}
+    gdal.VSIGetFileMetadata.restype = ctypes.POINTER(ctypes.c_char_p)
+    with applied(current_settings()):
+        found = gdal.VSIGetFileMetadata(_path._parse_path(name).as_vsi().encode(), b"HEADERS", None)
+    if not found:
+        return {}
+    lines = [line.decode("latin1").partition("=") for line in itertools.takewhile(bool, found)]
+    gdal.CSLDestroy(found)
+    return {key.lower(): value for key, _, value in lines}

@@ -1,0 +1,45 @@
+"""A batch's table of results, with a row for each pair."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+from geochange.io.staging import Staging
+from geochange.results import Failure, Summary
+
+_COLUMNS = (
+    "name", "status", "verdict", "changed_area_m2", "changed_share", "seen_share", "threshold", "separation",
+    "changed_pixels", "unchanged_pixels", "nodata_pixels", "mask", "error",
+)  # fmt: skip
+_HEADER = ",".join(_COLUMNS)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def check_table(path: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+    """Each run renews its own table. Any other file of that name, or a table with added columns, is the user's."""
+    is_ours = False
+    if path.is_file():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            is_ours = file.readline(len(_HEADER) + 2).rstrip() == _HEADER
+    Staging([path], inputs=inputs, overwrite=overwrite or is_ours)
+
+
+def write_table(path: Path, outcomes: Sequence[Summary | Failure]) -> None:
+    with Staging([path], inputs=(), overwrite=True) as staging:
+        with staging.draft(path).open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+            writer = csv.DictWriter(file, _COLUMNS, extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows({key: _as_text(value) for key, value in _row(outcome).items()} for outcome in outcomes)
+        staging.commit()
+
+
+def _row(outcome: Summary | Failure) -> dict[str, object]:
+    if isinstance(outcome, Failure):
+        return outcome.as_dict() | {"error": " ".join(outcome.error.split())}
+    pixels = {f"{kind}_pixels": count for kind, count in outcome.pixels.items()}
+    return outcome.as_dict() | pixels | {"mask": outcome.outputs.get("mask")}
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run a name that looks like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value

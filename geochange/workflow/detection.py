@@ -1,0 +1,149 @@
+"""What the library returns."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geochange.config.load import build_job
+from geochange.core.histogram import Histogram
+from geochange.core.mixture import Mixture
+from geochange.core.pixels import NODATA
+from geochange.core.regions import BlockVerdict
+from geochange.engine.finishing import Finisher
+from geochange.engine.progress import Observer
+from geochange.engine.runners import Runner, open_runner
+from geochange.grid import Window
+from geochange.results import Summary
+from geochange.workflow.fit import Fitted
+from geochange.workflow.job import Order
+from geochange.workflow.outputs import Tally, delta_bands, find_regions, summarise
+from geochange.workflow.wording import method_in_words
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class MixtureFit(Mixture):
+    """A fitted mixture that can draw itself."""
+
+    histogram: Histogram = field(repr=False)
+
+    @classmethod
+    def of(cls, mixture: Mixture, histogram: Histogram) -> MixtureFit:
+        return cls(**vars(mixture), histogram=histogram)
+
+    def plot(self, iteration: int | None = None) -> Figure:
+        """The histogram, both weighted Gaussians and the threshold. `iteration` picks a step; 0 is the start."""
+        from geochange.report.plots import plot_fit
+
+        return plot_fit(self.histogram, self, threshold=self.threshold, iteration=iteration)
+
+
+class Detection:
+    """A fitted pair. Its layers are lazy, georeferenced DataArrays."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+        self.verdict, self.reason = fitted.decision.verdict, fitted.decision.reason
+        self.threshold = fitted.decision.threshold
+        self.mixture = MixtureFit.of(fitted.decision.mixture, fitted.histogram)
+
+    @cached_property
+    def mask(self) -> xr.DataArray:
+        """0 unchanged, 1 changed, 255 not seen."""
+        return self._layer("mask", np.uint8, NODATA)
+
+    @cached_property
+    def difference(self) -> xr.DataArray:
+        """The image that was fitted, in the units of `threshold`."""
+        return self._layer("difference", np.float32, np.nan)
+
+    @cached_property
+    def probability(self) -> xr.DataArray:
+        """The probability of change."""
+        return self._layer("probability", np.float32, np.nan)
+
+    @cached_property
+    def delta(self) -> xr.DataArray:
+        """After minus before, normalised but not smoothed, as (band, y, x)."""
+        return self._layer("delta", np.float32, np.nan, delta_bands(self._fitted.plan))
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Pixel counts, the changed area and the notes. The first use classifies the scene."""
+        return summarise(self._fitted, self._tally)
+
+    def plot(self) -> Figure:
+        """The difference image beside the histogram, the fitted classes and the threshold."""
+        from geochange.report.plots import plot_fit
+
+        image = self._tally.thumbnails["difference"]
+        return plot_fit(self._fitted.histogram, self.mixture, threshold=self.threshold, difference=image)
+
+    def write(self, mask: str | os.PathLike[str], *, overwrite: bool = False, **outputs: Any) -> Summary:
+        """Write the mask, and any other key of `output`, as in `write("change.tif", report="report.html")`."""
+        output = build_job({"output": {"mask": mask, **outputs}}).output
+        plan = replace(self._fitted.plan, job=self._fitted.plan.job.model_copy(update={"output": output}))
+        order = Order.of(plan, plan.fingerprint, overwrite)
+        with open_runner(plan.job.compute, Observer()) as runner:
+            if "report" in order.targets and self._fitted.measured.glimpse is None:
+                return order.fulfil(runner, Observer())  # its pictures of the dates come from the first pass
+            fitted = self._for(runner)
+            return order.fulfil(runner, Observer(), replace(fitted, measured=replace(fitted.measured, plan=plan)))
+
+    def __repr__(self) -> str:
+        plan, changed = self._fitted.plan, self.mixture.changed
+        lines = [
+            f"<geochange.Detection: {self.verdict}>",
+            f"  {self.reason}",
+            f"  method     {method_in_words(plan.job)} on {', '.join(plan.band_names[:12])}",
+            f"  grid       {plan.grid.width} x {plan.grid.height} pixels",
+        ]
+        if self.threshold is not None:
+            lines += [
+                f"  threshold  {self.threshold:.5g} (changed class: prior {changed.prior:.3g}, mean {changed.mean:.5g})"
+            ]
+        lines += [f"  note       {note}" for note in self._fitted.measured.notes]
+        return "\n".join([*lines, "  .mask .difference .probability .delta .summary .plot() .write(path)"])
+
+    def _for(self, runner: Runner | None) -> Fitted:
+        """Without the cached codes, unless the work is sure to be done in this process."""
+        measured = self._fitted.measured
+        if runner and runner.is_local:
+            return self._fitted
+        return replace(self._fitted, measured=replace(measured, image=replace(measured.image, cache=None)))
+
+    @cached_property
+    def _verdicts(self) -> dict[Window, BlockVerdict]:
+        job = self._fitted.plan.job
+        if not job.min_area_m2:
+            return {}
+        with open_runner(job.compute, Observer()) as runner:
+            return find_regions(self._for(runner), runner)
+
+    @cached_property
+    def _tally(self) -> Tally:
+        plan = self._fitted.plan
+        tally = Tally.with_thumbnails(plan.frame)
+        with open_runner(plan.job.compute, Observer()) as runner:
+            finisher = Finisher(self._for(runner).classifier, plan.areas, frozenset({"thumbnail"}))
+            runner.run(finisher.over_blocks("classify", finisher.finish, plan.arrays, self._verdicts), tally.add)
+        return tally
+
+    def _layer(self, name: str, dtype: type, nodata: float, bands: list[str] | None = None) -> xr.DataArray:
+        from geochange.engine.arrays import lazy_layer
+
+        plan = self._fitted.plan
+        # Files can be read again wherever the cache is missing. Arrays must be in the graph for that.
+        fitted = self._for(None) if plan.arrays else self._fitted
+        finisher = Finisher(fitted.classifier, None, frozenset({name}))
+        work = finisher.over_blocks(name, finisher.layer, plan.arrays, self._verdicts if name == "mask" else {})
+        blocks = [block.window for block in work.items]
+        return lazy_layer(work.tasks(), blocks, plan.grid, dtype, nodata, bands or ()).rename(name)

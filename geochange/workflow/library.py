@@ -1,0 +1,138 @@
+"""The calls of `import geochange`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geochange.config.load import build_job, load_pipeline
+from geochange.core.histogram import Histogram
+from geochange.core.mixture import fit_histogram
+from geochange.core.pixels import Floats
+from geochange.engine.progress import Observer
+from geochange.engine.runners import open_runner
+from geochange.engine.sampling import Sampler
+from geochange.engine.tasks import Pass
+from geochange.engine.tiling import Tiling
+from geochange.errors import PipelineError
+from geochange.grid import Window
+from geochange.io.loader import Loader
+from geochange.io.reader import Reader
+from geochange.results import Failure, Summary
+from geochange.workflow.detection import Detection, MixtureFit
+from geochange.workflow.fit import fit, measure
+from geochange.workflow.job import Order
+from geochange.workflow.pipeline import run_pipeline
+from geochange.workflow.plan import Plan, make_plan
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+__all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
+
+_PATHS_AND_KEYS = (str, os.PathLike, dict)
+
+
+def detect(before: Any, after: Any, *, overwrite: bool = False, **keys: Any) -> Detection:
+    """Fit the change between two dates, each a path, a pipeline's dict of keys, or an array.
+
+    Keywords are pipeline keys. With `output`, the files are written at once.
+
+        result = geochange.detect("2023.tif", "2024.tif", difference={"index": "nbr", "direction": "decrease"})
+        result.write("burn.tif")
+    """
+    plan = _plan({"before": before, "after": after}, keys)
+    order = Order.of(plan, plan.fingerprint, overwrite)
+    with open_runner(plan.job.compute, Observer()) as runner:
+        fitted = fit(measure(plan, runner))
+        if order.targets:
+            order.fulfil(runner, Observer(), fitted)
+    return Detection(fitted)
+
+
+def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
+    """Both dates on one grid as lazy, scaled `float32` (band, y, x), NaN where missing. Keywords are pipeline keys.
+
+    Only a small sample is read now, to recognise untagged fill.
+    """
+    import xarray as xr
+
+    from geochange.engine.arrays import lazy_layer
+
+    # A radar unit changes no value here, and is only needed to detect.
+    plan = _plan({"before": before, "after": after}, keys, comparing=False)
+    if len({len(date.bands) for date in plan.dates.values()}) > 1:
+        raise PipelineError("open_pair needs as many bands in both dates. Give the paths to detect instead.")
+    with open_runner(plan.job.compute, Observer()) as runner:
+        reader = Sampler(runner, plan.arrays).sample(plan.reader).reader
+        blocks = plan.grid.window.split(*Tiling.of(reader, plan.job.compute.chunk, runner.threads).output_block)
+    dates = {}
+    for role, date in zip(plan.dates, reader.dates, strict=True):
+        read = _ReadDate(Reader((date,)), plan.frame, plan.outline)
+        tasks = Pass(role, read, blocks, read.reader, read.reach, plan.arrays).tasks()
+        dates[role] = lazy_layer(tasks, blocks, plan.grid, np.float32, np.nan, plan.band_labels)
+    return xr.Dataset(dates)
+
+
+@dataclass(frozen=True)
+class _ReadDate:
+    reader: Reader
+    frame: Window
+    outline: Any
+
+    def reach(self, block: Window) -> list[Window]:
+        return [block.moved(self.frame.top, self.frame.left)]
+
+    def __call__(self, block: Window, loader: Loader) -> Floats:
+        (window,) = self.reach(block)
+        (patch,) = self.reader.load([window], loader)
+        values = np.empty((self.reader.band_count, *window.shape), np.float32)
+        for cell in Tiling.of(self.reader, None, 1).cells(window):
+            pixels, causes = patch.pixels(cell)
+            values[:, *cell.within(window)] = (
+                pixels.values if causes is None else np.where(causes, np.nan, pixels.values)
+            )
+        if self.outline:
+            values[:, ~self.outline.covers(block)] = np.nan
+        return values
+
+
+def fit_mixture(image: Any, alpha: float = 0.5, max_iter: int = 500, tol: float = 1e-9) -> MixtureFit:
+    """Two free Gaussians fitted to every valid value of a numpy, dask or xarray array, as in the published method.
+
+    fit = geochange.fit_mixture(abs(after - before))
+    changed = abs(after - before) > fit.threshold
+    """
+    em = build_job({"em": {"alpha": alpha, "max_iter": max_iter, "tol": tol}}).em
+    if isinstance(image, np.ndarray | Sequence):
+        histogram = Histogram.of(image)
+    else:
+        from geochange.engine.arrays import histogram_of
+
+        histogram = histogram_of(image)
+    return MixtureFit.of(fit_histogram(histogram, **dict(em)), histogram)
+
+
+def run(
+    pipeline: str | os.PathLike[str], *, overwrite: bool = False, set: Sequence[str] = ()
+) -> Summary | list[Summary | Failure]:
+    """Run a pipeline file. `set` holds `key.path=value` overrides.
+
+    One pair gives its `Summary` or raises. A batch gives a `Summary` or a `Failure` for each pair.
+    """
+    return run_pipeline(load_pipeline(pipeline, set), Observer(), overwrite)
+
+
+def _plan(dates: dict[str, Any], keys: dict[str, Any], *, comparing: bool = True) -> Plan:
+    arrays = {}
+    for role, date in dates.items():
+        if not isinstance(date, _PATHS_AND_KEYS):
+            from geochange.engine.arrays import as_input
+
+            arrays[role] = as_input(date, role)
+            dates[role] = {"path": arrays[role].raster.path}
+    return make_plan(build_job(keys | dates), arrays, comparing=comparing)

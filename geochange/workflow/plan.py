@@ -1,0 +1,149 @@
+"""The plan of a job, made from headers. Every error that headers can reveal is raised here."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from geochange.config.schema import Job, Mask
+from geochange.config.secrets import redact
+from geochange.core.recipe import Recipe
+from geochange.core.validity import fill_candidates
+from geochange.errors import InputError, PipelineError
+from geochange.grid import Grid, Window
+from geochange.io.areas import PixelAreas
+from geochange.io.dates import Date
+from geochange.io.overlap import common_grid, refuse_unrelated
+from geochange.io.pairing import plan_dates, refuse_incomparable
+from geochange.io.reader import DateReader, Reader
+from geochange.io.stamps import local_file, stamp
+from geochange.version import VERSION
+
+if TYPE_CHECKING:
+    from geochange.engine.arrays import ArrayInput
+    from geochange.io.aoi import Outline
+
+# GDAL reads these for tags that the fingerprint holds anyway, and a GIS rewrites them just to show the file.
+_GIS_SIDECARS = (".aux.xml", ".ovr")
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`reader` covers the ground to learn from; `frame` is the window of it to map, and `outline` the area in that."""
+
+    job: Job
+    dates: dict[str, Date]
+    reader: Reader
+    frame: Window
+    outline: Outline | None
+    files: tuple[str, ...]
+    stamps: dict[str, str | None]
+    arrays: Mapping[str, ArrayInput] = field(default_factory=dict)
+
+    @property
+    def grid(self) -> Grid:
+        """The output's."""
+        return self.reader.grid.cropped(self.frame)
+
+    @cached_property
+    def areas(self) -> PixelAreas | None:
+        return PixelAreas.of(self.grid)
+
+    @property
+    def recipe(self) -> Recipe:
+        job = self.job
+        return Recipe(
+            method="given" if job.image else job.difference.method,
+            sar=job.sar,
+            direction=job.difference.direction,
+            normalize=job.normalize == "robust",
+            published=job.preset is not None,
+            beta=job.context.beta,
+            **dict(job.em),
+            **dict(job.decision),
+        )
+
+    @property
+    def band_names(self) -> list[str]:
+        """Those of the first date, or else of the second, or else their numbers in the file."""
+        first, last = self.reader.dates[0].date, self.reader.dates[-1].date
+        names = (
+            last.common_names if not any(first.names) and len(first.bands) == len(last.bands) else first.common_names
+        )
+        return [name or f"band {band.index + 1}" for name, band in zip(names, first.bands, strict=True)]
+
+    @property
+    def band_labels(self) -> list[str]:
+        """For a `band` coordinate: the names as the file has them, or else numbers."""
+        return [band.name or str(band.index + 1) for band in self.reader.dates[0].date.bands]
+
+    @property
+    def local_inputs(self) -> list[Path]:
+        return [file for name in self.files if (file := local_file(name))]
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """The same for two jobs only if they give the same mask. None if that cannot be known."""
+        if self.arrays or None in self.stamps.values():
+            return None
+        settings = self.job.model_dump_json(exclude={"name", "compute", "output"})
+        tags = [(b.raster.grid, b.name, b.nodata, b.scale, b.offset) for d in self.dates.values() for b in d.bands]
+        stamps = sorted((redact(name), found) for name, found in self.stamps.items())
+        return hashlib.sha256(ascii((VERSION, redact(settings), tags, stamps)).encode()).hexdigest()
+
+    def refuse_changed_inputs(self) -> None:
+        for name, found in self.stamps.items():
+            if local_file(name) and stamp(name) != found:
+                raise InputError(f"{name} changed while it was being read. Run again once it is complete.")
+
+
+def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, comparing: bool = True) -> Plan:
+    """`arrays`, by role, stand in for the paths of `before`, `after` or `image`. Unless `comparing`, it only reads."""
+    arrays = arrays or {}
+    dates = plan_dates(job, {role: array.raster for role, array in arrays.items()})
+    if comparing and not job.image:
+        refuse_incomparable(job, dates["before"], dates["after"])
+    scene = common_grid([raster for date in dates.values() for raster in date.rasters])
+    for date in dates.values():
+        for screen in date.screens:
+            refuse_unrelated(date.rasters[0], screen.raster)
+    files = [file for date in dates.values() for file in date.files]
+
+    frame, outline = scene.window, None
+    if job.aoi:
+        from geochange.io import aoi
+
+        outline = aoi.read_outline(job.aoi, scene)
+        frame = outline.frame(scene)
+        learnt = aoi.with_margin(frame, scene)
+        outline = outline.moved(-frame.top, -frame.left)
+        scene, frame = scene.cropped(learnt), frame.moved(-learnt.top, -learnt.left)
+        files += aoi.files_of(job.aoi)
+
+    reader = Reader(tuple(DateReader(date, scene, _fill_candidates(date, job)) for date in dates.values()))
+    stamps = {name: stamp(name) for name in sorted(set(files)) if not name.endswith(_GIS_SIDECARS)}
+    by_name = {array.raster.path: array for array in arrays.values()}
+    plan = Plan(job, dates, reader, frame, outline, tuple(files), stamps, by_name)
+    if job.min_area_m2 and plan.areas is None:
+        raise PipelineError("min_area_m2 needs georeferenced images, since plain ones have no areas. Remove it.")
+    return plan
+
+
+def _fill_candidates(date: Date, job: Job) -> tuple[float, ...]:
+    dtypes = {band.dtype for band in date.bands}
+    zero_is_measured = job.image is not None or (job.sar is not None and dtypes == {"uint8"})
+    shared = set.intersection(*(set(fill_candidates(dtype, zero_is_measured)) for dtype in dtypes))
+    return tuple(sorted(shared - {band.nodata for band in date.bands})) if date.may_have_fill else ()
+
+
+def named_inputs(job: Job) -> list[Path]:
+    """The files that a job names, whether or not they can be opened."""
+    names = [job.aoi]
+    for source in filter(None, (job.before, job.after, job.image)):
+        names += [source.path, source.mask.path if isinstance(source.mask, Mask) else None]
+        names += map(str, source.bands.values()) if isinstance(source.bands, dict) and not source.path else []
+    return [file for name in names if isinstance(name, str) and (file := local_file(name))]

@@ -1,0 +1,118 @@
+"""A plan in words: for `check`, and for the notes of a summary."""
+
+from pathlib import PurePath
+from typing import Any
+
+from rasterio.crs import CRS
+
+from geochange.config.schema import Job
+from geochange.core.shift import Shift
+from geochange.grid import Grid
+from geochange.io.gdal import applied
+from geochange.io.reader import DateReader
+from geochange.workflow.plan import Plan
+
+
+def method_in_words(job: Job) -> str:
+    index, direction = job.difference.index, job.difference.direction
+    if job.image:
+        words = "a ready-made difference image"
+    elif job.sar:
+        words = f"log-ratio of radar {'decibels' if job.sar == 'db' else job.sar}"
+    elif index:
+        words = f"change in {index_name(job)}"
+    else:
+        words = "IR-MAD" if job.difference.method == "mad" else "change vector"
+    words += "" if direction == "both" else f", {direction} only"
+    return words + (f" ({job.preset})" if job.preset else "")
+
+
+def index_name(job: Job) -> str:
+    index = job.difference.index or ""
+    return index.upper() if isinstance(index, str) else "({0} - {1}) / ({0} + {1})".format(*index)
+
+
+def grid_facts(grid: Grid) -> dict[str, Any]:
+    with applied({}):
+        crs = grid.crs and CRS.from_wkt(grid.crs).to_string()
+    facts = {"height": grid.height, "width": grid.width, "crs": crs, "pixel_size": grid.pixel_size}
+    return facts | {"transform": list(grid.transform)[:6]}
+
+
+def plan_notes(plan: Plan) -> list[str]:
+    """What is cropped, resampled and masked."""
+    notes = []
+    for role, reader in zip(plan.dates, plan.reader.dates, strict=True):
+        notes += _date_notes(role.capitalize(), reader)
+    if plan.outline:
+        learnt = plan.reader.grid
+        notes.append(
+            f"Only the area of interest is mapped; the fit uses {learnt.width} x {learnt.height} pixels around it."
+        )
+    elif any(_is_cropped(reader) for reader in plan.reader.dates):
+        notes.append("The inputs cover different ground, so only their overlap is mapped.")
+    if plan.grid.crs is None:
+        notes.append("The images have no CRS, so there are no areas.")
+    return notes
+
+
+def _date_notes(role: str, reader: DateReader) -> list[str]:
+    files: dict[str, dict[str, None]] = {}
+    for band in reader.date.bands:
+        if how := reader.layers[band.raster, band.index].placement.describe():
+            files.setdefault(how, {})[PurePath(band.raster.label).name] = None
+    notes = [f"{role}: {', '.join(names)} {'is' if len(names) == 1 else 'are'} {how}." for how, names in files.items()]
+    return notes + list(dict.fromkeys(f"{role} is masked by {screen.title}." for screen in reader.date.screens))
+
+
+def _is_cropped(reader: DateReader) -> bool:
+    layers = (reader.layers[band.raster, band.index] for band in reader.date.bands)
+    return any(layer.source(reader.grid.window) != layer.raster.grid.window for layer in layers)
+
+
+def fill_notes(plan: Plan, seen: list[set[float]]) -> list[str]:
+    return [
+        f"{role.capitalize()}: pixels that are {value:g} in every band were taken as fill (nodata: none keeps them)."
+        for role, values in zip(plan.dates, seen, strict=True)
+        for value in sorted(values)
+    ]
+
+
+def shift_notes(shift: Shift | None, corrected: bool) -> list[str]:
+    if shift is None or shift.correction == (0, 0):
+        return []
+    found = f"After is displaced by {shift.rows:+.1f} rows and {shift.cols:+.1f} columns"
+    if corrected:
+        return [f"{found}, and was moved back by whole pixels."]
+    return [f"{found}, which draws edges as change. coregister: auto corrects it."]
+
+
+def describe_plan(plan: Plan) -> dict[str, Any]:
+    job = plan.job
+    dates = {
+        role: {
+            "source": date.label,
+            "bands": [
+                {"name": name, "number": band.index + 1, "file": band.raster.label, "dtype": band.dtype}
+                | {
+                    "nodata": None if band.nodata is None else f"{band.nodata:g}",
+                    "scale": band.scale,
+                    "offset": band.offset,
+                }
+                for name, band in zip(date.common_names, date.bands, strict=True)
+            ],
+        }
+        for role, date in plan.dates.items()
+    }
+    waits = ["untagged fill"] * any(date.fills for date in plan.reader.dates)
+    if not job.image:
+        waits += ["the shift between the dates"] + ["the normalisation"] * (job.normalize != "none")
+    return {
+        "name": job.name,
+        "method": method_in_words(job),
+        "grid": grid_facts(plan.grid),
+        "inputs": dates,
+        "notes": plan_notes(plan),
+        "outputs": {key: str(path) for key, path in job.output.paths().items()},
+        "waits_for_pixels": [*waits, "the fit and the verdict"],
+    }
