@@ -24,7 +24,8 @@ class BatchOutput(Output):
     __doc__ = Output.__doc__
 
     table: OutputPath = Field(
-        None, description="A batch's CSV, a row for each pair. The default is PIPELINE_results.csv beside the masks."
+        default=None,
+        description="A batch's CSV, a row for each pair. The default is PIPELINE_results.csv beside the masks.",
     )
 
 
@@ -33,10 +34,11 @@ class PipelineKeys(Job):
 
     output: BatchOutput = Field(default_factory=BatchOutput.model_construct, description=Output.__doc__)
     pairs: Any = Field(
-        None, description="A batch: a list of pairs, each with a `name` and the keys that differ, or a CSV of them."
+        default=None,
+        description="A batch: a list of pairs, each with a `name` and the keys that differ, or a CSV of them.",
     )
     fit: Annotated[Literal["separate", "shared"], ANY_CASE] = Field(
-        "separate", description="`shared` fits one mixture to the whole batch, so that tiles have no seams."
+        default="separate", description="`shared` fits one mixture to the whole batch, so that tiles have no seams."
     )
 
 

@@ -1,6 +1,7 @@
 """The schema and its jobs, written out for editors and for repeating a run."""
 
 import io
+import json
 from typing import Any
 
 from geochange.config.batch import PipelineKeys
@@ -36,7 +37,8 @@ def to_yaml(job: Job) -> str:
     yaml.default_flow_style = None
     yaml.width = 1 << 16
     yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(_tidy(job.model_dump(exclude={"compute"})), text)
+    has_dates = job.before or job.after or job.image  # which hold the shared bands by now
+    yaml.dump(_tidy(job.model_dump(exclude={"compute", "bands"} if has_dates else {"compute"})), text)
     return text.getvalue()
 
 
@@ -58,7 +60,10 @@ def json_schema() -> dict[str, Any]:
     schema["properties"]["pairs"]["anyOf"] = [_TEXT, {"type": "array", "items": {"$ref": "#/$defs/Pair"}}]
     for section in (schema, *schema["$defs"].values()):
         section.pop("title")
-        section["properties"] = {key: _as_typed(key, rule) for key, rule in section["properties"].items()}
+        for key, rule in section["properties"].items():
+            if "description" not in rule:  # pydantic leaves out one that repeats the section's own
+                rule["description"] = PipelineKeys.model_fields[key].description
+            section["properties"][key] = _as_typed(key, rule)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "geochange pipeline", **schema}
 
 
@@ -68,3 +73,7 @@ def _as_typed(key: str, rule: dict[str, Any]) -> dict[str, Any]:
     rule.pop("title", None)
     forms = [*rule.get("anyOf", [rule]), *_SHORTHANDS.get(key, []), {"type": "null"}]
     return notes | {"anyOf": [form for position, form in enumerate(forms) if form not in forms[:position]]}
+
+
+if __name__ == "__main__":
+    print(json.dumps(json_schema(), indent=2))

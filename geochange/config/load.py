@@ -113,7 +113,12 @@ def _job(settings: Sequence[Setting], folder: Path, origin: Origin, claims: _Cla
         return setting.origin if setting else origin
 
     job = validate(Job, batch.with_name(settings), folder, origin)
-    for date in ("image",) if job.image else ("before", "after"):
+    dates = ("image",) if job.image else ("before", "after")
+    # One pair of a batch may well override the bands that the file gives for the others.
+    is_inherited = job.name is not None and origin_of("bands").line is not None
+    if job.bands and not is_inherited and all(last_setting(settings, date, "bands") for date in dates):
+        raise origin_of("bands").error(f"bands: has no effect beside {dates[0]}.bands. Choose the bands there.")
+    for date in dates:
         source = getattr(job, date)
         if source is None:
             raise origin.error(f"{date}: is required. Give the path of that date's image.")

@@ -66,19 +66,22 @@ def _is_path(value: object) -> bool:
 class Mask(Section):
     """A cloud or quality layer. With neither path nor band, it adjusts a product folder's own."""
 
-    path: v.SourceName | None = Field(None, description="The layer's file, at any resolution.")
-    band: v.Band | None = Field(None, description="The layer's band: in `path`, or else in the date's own file.")
-    kind: Annotated[MaskKind | None, ANY_CASE] = Field(
-        None, description="A known layer. Taken from the file or band name when that says SCL, QA_PIXEL or HLS Fmask."
+    path: v.SourceName | None = Field(default=None, description="The layer's file, at any resolution.")
+    band: v.Band | None = Field(
+        default=None, description="The layer's band: in `path`, or else in the date's own file."
     )
-    values: Annotated[tuple[int, ...], LISTED] = Field((), description="Values of the layer to remove.")
+    kind: Annotated[MaskKind | None, ANY_CASE] = Field(
+        default=None,
+        description="A known layer. Taken from the file or band name when that says SCL, QA_PIXEL or HLS Fmask.",
+    )
+    values: Annotated[tuple[int, ...], LISTED] = Field(default=(), description="Values of the layer to remove.")
     bits: Annotated[tuple[Annotated[int, Field(ge=0, le=31)], ...], LISTED] = Field(
-        (), description="Remove pixels that have any of these bits set, counted from 0."
+        default=(), description="Remove pixels that have any of these bits set, counted from 0."
     )
     keep: Annotated[tuple[Annotated[str, ANY_CASE], ...], LISTED] = Field(
-        (), description="Classes of the kind to spare, such as snow."
+        default=(), description="Classes of the kind to spare, such as snow."
     )
-    buffer: int = Field(2, ge=0, le=256, description="Output pixels by which the removed area grows.")
+    buffer: int = Field(default=2, ge=0, le=256, description="Output pixels by which the removed area grows.")
 
     @classmethod
     def spell_out(cls, value: Any) -> Any:
@@ -126,19 +129,23 @@ class Source(Section):
     """One date: a raster, a product folder, or a file for each band."""
 
     path: v.SourceName | None = Field(
-        None, description="Any raster or URL that GDAL reads, or a Sentinel-2 or Landsat product."
+        default=None, description="Any raster or URL that GDAL reads, or a Sentinel-2 or Landsat product."
     )
     bands: v.Bands | None = Field(
-        None, description="Numbers from 1 or names; or names for them, {red: 4}; or, without `path`, a file for each."
+        default=None,
+        description="Numbers from 1 or names; or names for them, {red: 4}; or, without `path`, a file for each.",
     )
     nodata: v.Nodata | None = Field(
-        None, description="The stored value that means missing, over the file's tag. `none` turns off fill detection."
+        default=None,
+        description="The stored value that means missing, over the file's tag. `none` turns off fill detection.",
     )
-    scale: FiniteFloat | None = Field(None, description="value = stored * scale + offset. Overrides the file's tag.")
-    offset: FiniteFloat | None = Field(None, description="Added after `scale`. Overrides the file's tag.")
+    scale: FiniteFloat | None = Field(
+        default=None, description="value = stored * scale + offset. Overrides the file's tag."
+    )
+    offset: FiniteFloat | None = Field(default=None, description="Added after `scale`. Overrides the file's tag.")
     mask: (
         Annotated[Mask | Literal["none"], BeforeValidator(lambda mask: "none" if v.is_none(mask) else mask)] | None
-    ) = Field(None, description="A cloud or quality layer, or `none` to turn off a product's own.")
+    ) = Field(default=None, description="A cloud or quality layer, or `none` to turn off a product's own.")
 
     @classmethod
     def spell_out(cls, value: Any) -> Any:
@@ -165,7 +172,7 @@ class Box(Section):
     """A rectangular area of interest."""
 
     bounds: v.Bounds = Field(description="West, south, east, north.")
-    crs: v.Crs | None = Field(None, description="The CRS of `bounds`, such as EPSG:4326.")
+    crs: v.Crs | None = Field(default=None, description="The CRS of `bounds`, such as EPSG:4326.")
 
     @classmethod
     def spell_out(cls, value: Any) -> Any:
@@ -186,13 +193,15 @@ class Difference(Section):
     """How the two dates become one difference image."""
 
     method: Annotated[Literal["cva", "mad", "index"], ANY_CASE] = Field(
-        "cva", description="Change vector, multivariate alteration detection, or the change in a spectral index."
+        default="cva",
+        description="Change vector, multivariate alteration detection, or the change in a spectral index.",
     )
     index: v.Index = Field(
-        None, description="ndvi, nbr, ndwi, mndwi, ndbi, or two bands for (a - b) / (a + b). Implies `method: index`."
+        default=None,
+        description="ndvi, nbr, ndwi, mndwi, ndbi, or two bands for (a - b) / (a + b). Implies `method: index`.",
     )
     direction: Annotated[Literal["both", "increase", "decrease"], ANY_CASE] = Field(
-        "both", description="The sign of after minus before that counts, for one band, an index or SAR."
+        default="both", description="The sign of after minus before that counts, for one band, an index or SAR."
     )
 
     @classmethod
@@ -214,36 +223,51 @@ class Em(Section):
     """The fit of the two-Gaussian mixture."""
 
     alpha: FiniteFloat | None = Field(
-        None, ge=0, lt=1, description="Selects the paper's start: the share of the range, about its middle, left out."
+        default=None,
+        ge=0,
+        lt=1,
+        description="Selects the paper's start: the share of the range, about its middle, left out.",
     )
-    max_iter: int = Field(500, ge=1, le=100_000, description="The most iterations.")
-    tol: FiniteFloat = Field(1e-9, ge=0, description="Stop when the mean log-likelihood per pixel moves by less.")
+    max_iter: int = Field(default=500, ge=1, le=100_000, description="The most iterations.")
+    tol: FiniteFloat = Field(
+        default=1e-9, ge=0, description="Stop when the mean log-likelihood per pixel moves by less."
+    )
 
 
 class Decision(Section):
     """Where the analyst overrules the fit."""
 
-    threshold: FiniteFloat | None = Field(None, description="Replaces the fitted threshold, in the difference's units.")
-    no_change_test: bool = Field(True, description="Whether a pair in which nothing happened may be called no_change.")
+    threshold: FiniteFloat | None = Field(
+        default=None, description="Replaces the fitted threshold, in the difference's units."
+    )
+    no_change_test: bool = Field(
+        default=True, description="Whether a pair in which nothing happened may be called no_change."
+    )
 
 
 class Context(Section):
     """The Markov random field that lets neighbours vote."""
 
-    beta: FiniteFloat | None = Field(None, ge=0, le=100, description="The weight of each neighbour; 0 turns it off.")
+    beta: FiniteFloat | None = Field(
+        default=None, ge=0, le=100, description="The weight of each neighbour; 0 turns it off."
+    )
 
 
 class Output(Section):
     """The files to write. `{name}` stands for the name of the pair."""
 
-    mask: v.OutputPath = Field(None, description="The change mask: 0 unchanged, 1 changed, 255 nodata. Required.")
-    difference: v.OutputPath = Field(None, description="The difference image that was fitted.")
-    probability: v.OutputPath = Field(None, description="The probability of change.")
-    delta: v.OutputPath = Field(None, description="After minus before: per band, in index units or in decibels.")
-    polygons: v.OutputPath = Field(None, description="The changed regions, with their `area_m2`.")
-    plot: v.OutputPath = Field(None, description="A picture of the difference image and of the fit.")
-    report: v.OutputPath = Field(None, description="An HTML page about the run.")
-    summary: v.OutputPath = Field(None, description="The summary, as JSON.")
+    mask: v.OutputPath = Field(
+        default=None, description="The change mask: 0 unchanged, 1 changed, 255 nodata. Required."
+    )
+    difference: v.OutputPath = Field(default=None, description="The difference image that was fitted.")
+    probability: v.OutputPath = Field(default=None, description="The probability of change.")
+    delta: v.OutputPath = Field(
+        default=None, description="After minus before: per band, in index units or in decibels."
+    )
+    polygons: v.OutputPath = Field(default=None, description="The changed regions, with their `area_m2`.")
+    plot: v.OutputPath = Field(default=None, description="A picture of the difference image and of the fit.")
+    report: v.OutputPath = Field(default=None, description="An HTML page about the run.")
+    summary: v.OutputPath = Field(default=None, description="The summary, as JSON.")
 
     def paths(self) -> dict[str, Path]:
         """The outputs that were asked for, by key."""
@@ -253,39 +277,47 @@ class Output(Section):
 class Compute(Section):
     """Where and in what pieces the work is done. It never changes the result."""
 
-    scheduler: v.Scheduler = Field(None, description="The address or scheduler file of a dask cluster.")
-    workers: int | None = Field(None, ge=1, le=4096, description="Local threads. The default is one for each core.")
-    chunk: int | None = Field(None, ge=1, description="The side of a block in pixels. The default follows the file.")
+    scheduler: v.Scheduler = Field(default=None, description="The address or scheduler file of a dask cluster.")
+    workers: int | None = Field(
+        default=None, ge=1, le=4096, description="Local threads. The default is one for each core."
+    )
+    chunk: int | None = Field(
+        default=None, ge=1, description="The side of a block in pixels. The default follows the file."
+    )
 
 
 class Job(Section):
     """Everything about one pair, with the preset and the shared `bands` already applied."""
 
-    name: str | None = Field(None, description="The name of the pair. It replaces `{name}` in paths.")
-    before: Source | None = Field(None, description="The earlier date.")
-    after: Source | None = Field(None, description="The later date.")
-    image: Source | None = Field(None, description="A ready-made difference image, in place of `before` and `after`.")
-    bands: v.Bands | None = Field(None, description="The `bands` of each date that lists none of its own.")
+    name: str | None = Field(default=None, description="The name of the pair. It replaces `{name}` in paths.")
+    before: Source | None = Field(default=None, description="The earlier date.")
+    after: Source | None = Field(default=None, description="The later date.")
+    image: Source | None = Field(
+        default=None, description="A ready-made difference image, in place of `before` and `after`."
+    )
+    bands: v.Bands | None = Field(default=None, description="The `bands` of each date that lists none of its own.")
     aoi: Annotated[str | Box | None, BeforeValidator(_area)] = Field(
-        None, description="The area to map: a vector file in any CRS, or a box as west, south, east, north."
+        default=None, description="The area to map: a vector file in any CRS, or a box as west, south, east, north."
     )
     sar: Annotated[Literal["amplitude", "power", "db"] | None, ANY_CASE_OR_NONE] = Field(
-        None, description="The unit of radar images. Selects the log-ratio."
+        default=None, description="The unit of radar images. Selects the log-ratio."
     )
     preset: Annotated[Literal["bruzzone2000"] | None, ANY_CASE_OR_NONE] = Field(
-        None, description="The published method and nothing more. Explicit keys win over it."
+        default=None, description="The published method and nothing more. Explicit keys win over it."
     )
     coregister: Annotated[Literal["auto", "none"], ANY_CASE] = Field(
-        "auto", description="Whether `after` is moved by whole pixels when it is clearly shifted."
+        default="auto", description="Whether `after` is moved by whole pixels when it is clearly shifted."
     )
     normalize: Annotated[Literal["robust", "none"], ANY_CASE] = Field(
-        "robust", description="Whether each band's gain and offset are matched on unchanged ground."
+        default="robust", description="Whether each band's gain and offset are matched on unchanged ground."
     )
     difference: Difference = Field(default_factory=Difference.model_construct, description=Difference.__doc__)
     em: Em = Field(default_factory=Em.model_construct, description=Em.__doc__)
     decision: Decision = Field(default_factory=Decision.model_construct, description=Decision.__doc__)
     context: Context = Field(default_factory=Context.model_construct, description=Context.__doc__)
-    min_area_m2: FiniteFloat | None = Field(None, ge=0, description="Drop smaller changed regions (8-connected).")
+    min_area_m2: FiniteFloat | None = Field(
+        default=None, ge=0, description="Drop smaller changed regions (8-connected)."
+    )
     output: Output = Field(default_factory=Output.model_construct, description=Output.__doc__)
     compute: Compute = Field(default_factory=Compute.model_construct, description=Compute.__doc__)
 

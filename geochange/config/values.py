@@ -115,10 +115,8 @@ def _index(value: Any) -> str | tuple[str, str] | None:
     names = [str(_band(name)) for name in as_list(value)]
     if len(names) == 2 and names[0].lower() != names[1].lower():
         return names[0], names[1]
-    if len(names) != 1:
-        raise ValueError(f"must be one of {', '.join(INDICES)}, or two different bands")
-    if names[0].lower() not in INDICES:
-        raise ValueError(f"'{names[0]}' is no known index. {suggest(names[0], INDICES)} Two band names also work")
+    if len(names) != 1 or names[0].lower() not in INDICES:
+        raise ValueError(f"should be {', '.join(INDICES)} or two different bands, not '{','.join(names)}'")
     return names[0].lower()
 
 

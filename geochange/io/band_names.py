@@ -112,7 +112,7 @@ def find_band(wanted: int | str, names: Names, filename: str = "") -> int:
         (text, names),
         (canonical(text), _canonical_names(names)),
         (common_name(text, sensor), [name and common_name(name, sensor) for name in names]),
-        (common_name(text, sensor), common_names(names, filename)),
+        (common_name(text, None), common_names(names, filename)),
     )
     for name, known in spellings:
         found = [position for position, other in enumerate(known) if other == name]
