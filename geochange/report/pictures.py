@@ -40,13 +40,13 @@ def date_pictures(preview: Preview) -> Pictures:
 
 
 def mask_picture(mask: Bytes) -> Bytes:
-    """The mask in the colours and opacities that a GIS gives it, with unseen ground hatched to tell it from grey land."""
+    """The mask as a GIS draws it, but with unseen ground hatched to tell it from grey land."""
     palette = np.zeros((256, 4), np.uint8)
     palette[list(COLOURS)] = list(COLOURS.values())
     picture = palette[mask]
-    rows, cols = np.indices(mask.shape, sparse=True)
+    diagonals = np.add.outer(np.arange(mask.shape[0]), np.arange(mask.shape[1]))
     stripe = max(mask.shape) // 200 + 1
-    picture[(mask == NODATA) & ((rows + cols) // stripe % 3 == 0), :3] = _HATCH
+    picture[(mask == NODATA) & (diagonals // stripe % 3 == 0), :3] = _HATCH
     return picture
 
 

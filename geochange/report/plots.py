@@ -93,7 +93,9 @@ def value_range(histogram: Histogram, mixture: Mixture, threshold: float | None)
     high = max(high, min(mixture.changed.mean + 3 * mixture.changed.variance**0.5, float(histogram.values[-1])))
     if threshold is not None:
         low, high = min(low, threshold), max(high, threshold)
-    margin = 0.02 * (high - low) or 0.5 * abs(low) or 1.0
+    if high == low:  # a constant image belongs at the dark end of the scale
+        high += abs(low) or 1.0
+    margin = 0.02 * (high - low)
     return 0.0 if 0 < low < margin else low - margin, high + margin
 
 
