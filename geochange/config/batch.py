@@ -17,6 +17,9 @@ from geochange.errors import InputError
 
 MAX_PAIRS = 100_000
 _BATCH_KEYS = (("pairs",), ("fit",), ("output", "table"))
+_ESCAPING_NAME = re.compile(
+    r"(^|[/\\])\.{0,2}([/\\]|$)|^~|^\w:[/\\]"
+)  # has a part that is empty, . or ..; or is a root
 _SHAPE_THE_FIT = ("sar", "preset", "normalize", "difference", "em")
 
 
@@ -84,7 +87,9 @@ def with_name(settings: Sequence[Setting]) -> list[Setting]:
     """The settings with `{name}` filled in."""
     named = last_setting(settings, "name")
     name = named.value if named else None
-    if named and isinstance(name, str) and re.search(r"(^|[/\\])\.{0,2}([/\\]|$)|^~|^\w:[/\\]|[\x00-\x1f]", name):
+    if named and re.search(r"[\x00-\x1f]", str(name)):
+        raise named.origin.error(f"name: {name!r} holds a line break or control character. Remove it.")
+    if named and _ESCAPING_NAME.search(str(name)):
         raise named.origin.error(f"name: {name!r} would lead out of its folder. Use a plain name, such as north.")
 
     def fill(value: Any, setting: Setting) -> Any:

@@ -13,7 +13,7 @@ from ruamel.yaml.reader import ReaderError
 from geochange.config.settings import EMPTY, NAME, Keys
 
 MAX_DEPTH = 16
-MAX_VALUES = 500_000  # counting each use of an alias in full
+MAX_VALUES = 100_000  # counting each use of an alias in full
 
 # Braces are YAML syntax, yet people type {name} unquoted anywhere. It is parsed as this private-use character.
 _NAME_MARK = "\ue000"
@@ -27,7 +27,7 @@ class YamlFault(Exception):
 
 def parse_yaml(text: str) -> Any:
     """The one document in the text, or None if there is none. Raises YamlFault."""
-    text = text.replace(NAME, _NAME_MARK)
+    text = text.replace(NAME, _NAME_MARK).replace(":\N{NO-BREAK SPACE}", ": ")  # as pasted from a web page
     try:
         return _Builder(YAML(typ="safe", pure=True).parse(text)).document()
     except MarkedYAMLError as error:
@@ -97,7 +97,7 @@ class _Builder:
     def _add(self, size: int, event: events.Event) -> None:
         self._count += size
         if self._count > MAX_VALUES:
-            raise YamlFault(_line(event), f"with its aliases the file is over the limit of {MAX_VALUES:,} values.")
+            raise YamlFault(_line(event), f"the file and its aliases are over the limit of {MAX_VALUES:,} values.")
 
     def _children(self) -> Iterator[events.Event]:
         while not isinstance(event := next(self._stream), events.CollectionEndEvent):

@@ -168,7 +168,7 @@ FAULTS = [
     ("---\nsar: db", 5, "second document"),
     ("aoi: &a [*a]", 4, "no earlier anchor"),
     ("aoi: " + "[" * 50_000, 4, "limit of 16 levels"),
-    ("pairs: [&a0 [x]" + "".join(f", &a{n + 1} [{f'*a{n},' * 10}]" for n in range(12)) + "]", 4, "limit of 500,000"),
+    ("pairs: [&a0 [x]" + "".join(f", &a{n + 1} [{f'*a{n},' * 10}]" for n in range(12)) + "]", 4, "limit of 100,000"),
     ("#" * (2 << 20), 1, "limit of 2 MB"),
     ("https://me:SECRET@h/a?sig=SECRET: 1", 4, "unknown key"),
     ("sar: https://h/a?sig=SECRET", 4, "not 'https://h/a'"),
