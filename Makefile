@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint wheel-check bounds-check benchmark
+
+demo: $(INSTALLED)  ## Map the bundled pair
+	$(BIN)/geochange run pipelines/demo.yaml --overwrite
+	@echo "Open the report: $(CURDIR)/out/demo/report.html"
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-check: $(INSTALLED)  ## Install the wheel and the git URL in a clean environment, and use them
+	PYTHON=$(PYTHON) bash .ci/check-install
+
+bounds-check: $(INSTALLED)  ## Test at the lowest declared versions, then at the newest
+	PYTHON=$(PYTHON) bash .ci/check-bounds
+
+benchmark: $(INSTALLED)
+	$(BIN)/python benchmarks/run.py
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m compileall -q geochange
+	touch $@
