@@ -15,6 +15,7 @@ from rasterio.io import DatasetReader
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED, Bytes, Flags
 from geochange.errors import InputError
 from geochange.grid import Window
+from geochange.io.block_cache import small_block_cache
 from geochange.io.gdal import GDAL_ERRORS, opened
 from geochange.io.raster import Raster, read_header
 from geochange.io.stamps import local_file
@@ -77,5 +78,5 @@ class ClassMap:
 @contextmanager
 def open_class_map(name: str | Path) -> Iterator[ClassMap]:
     raster = read_header(str(name))
-    with opened(raster.path, raster.settings) as dataset:
+    with small_block_cache(), opened(raster.path, raster.settings) as dataset:
         yield ClassMap(raster, dataset)

@@ -24,6 +24,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
+from geochange.io.block_cache import small_block_cache
 from geochange.io.staging import lost_in_writing
 
 CELL = 256, 512  # windows are written in multiples of this many rows and columns
@@ -81,7 +82,7 @@ class CogWriter:
             self._levels[0].store(window, values)
 
     def finish(self, tags: Mapping[str, str], threads: int = 1) -> None:
-        with self._lock, self._writing(), warnings.catch_warnings():
+        with self._lock, self._writing(), small_block_cache(), warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             self._levels[0].draft.close()
             while max(self._levels[-1].extent.shape) > _TILE:
