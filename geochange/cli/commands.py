@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from geochange.cli import display
+from geochange.cli.assess import assess, sample
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
@@ -152,6 +153,10 @@ def init(before: str, after: str) -> None:
     from geochange.workflow.starter import starter_pipeline
 
     click.echo(starter_pipeline(before, after), nl=False)
+
+
+commands.add_command(sample)
+commands.add_command(assess)
 
 
 @commands.command()

@@ -65,7 +65,7 @@ def _summary(summary: Summary) -> Iterable[str]:
     if unseen := [f"{count:,} {cause.replace('_', ' ')}" for cause, count in summary.nodata_by_cause.items() if count]:
         yield _row("not seen", f"{', '.join(unseen)} pixels")
     if shift := summary.shift:
-        found = f"{shift['rows']:+.1f} rows, {shift['cols']:+.1f} columns; {shift['agreement']:.0%} of windows agree"
+        found = f"{shift['rows']:+z.1f} rows, {shift['cols']:+z.1f} columns; {shift['agreement']:.0%} of windows agree"
         yield _row("shift", found if shift["agreement"] else "not measurable")
     yield from (_row("note", note) for note in summary.notes)
     yield "Up to date, so nothing was written:" if summary.status == "up_to_date" else "Outputs:"

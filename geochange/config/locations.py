@@ -12,7 +12,7 @@ _DRIVER = r"(?:[A-Z][A-Z0-9_]+|netcdf|hdf5):"
 _QUOTED_SUBDATASET = re.compile(rf'({_DRIVER}[^"]*")([^"]+)(".*)')
 _SUBDATASET = re.compile(rf"({_DRIVER}(?:\w+:)*?)((?:\w+://)?[^:]+\.\w+)((?::.*)?)")
 _WRAPPERS = (_ARCHIVE_URL, _VRT_URL, _BRACED_ARCHIVE, _ARCHIVE, _QUOTED_SUBDATASET, _SUBDATASET)
-_NOT_A_FILE = re.compile(r"[A-Za-z][\w+.-]+://|/vsi\w+[/?]|<|(?:PG|WMS|WMTS|WCS|EEDAI|STACIT):")
+_NOT_A_FILE = re.compile(r"[A-Za-z][\w+.-]+://|/vsi\w+[/?]|<VRTDataset|(?:PG|WMS|WMTS|WCS|EEDAI|STACIT):")
 
 
 def is_local(name: str) -> bool:

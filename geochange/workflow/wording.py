@@ -81,7 +81,7 @@ def fill_notes(plan: Plan, seen: list[set[float]]) -> list[str]:
 def shift_notes(shift: Shift | None, corrected: bool) -> list[str]:
     if shift is None or shift.correction == (0, 0):
         return []
-    found = f"After is displaced by {shift.rows:+.1f} rows and {shift.cols:+.1f} columns"
+    found = f"After is displaced by {shift.rows:+z.1f} rows and {shift.cols:+z.1f} columns"
     if corrected:
         return [f"{found}, and was moved back by whole pixels."]
     return [f"{found}, which draws edges as change. coregister: auto corrects it."]
