@@ -1,5 +1,6 @@
 """The command line. It builds a pipeline, runs it and words the outcome; the work is done in `workflow`."""
 
+import gc
 import os
 import signal
 import sys
@@ -21,6 +22,8 @@ def main() -> NoReturn:
         signal.signal(number, stop)
     # Tasks keep BLAS to one thread, so starting its own would only cost time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Start-up makes many objects and next to no garbage; searching them for cycles is a tenth of a small run.
+    gc.set_threshold(200_000)
     try:
         status = _run()
     except BaseException:
@@ -28,6 +31,7 @@ def main() -> NoReturn:
             raise
         print("Interrupted. No output was left half written.", file=sys.stderr)
         status = INTERRUPTED
+    gc.freeze()  # nor need they be searched on the way out
     sys.exit(status)
 
 

@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from dask import base
+from dask import base, threaded
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 
 from geochange.config.schema import Compute
 from geochange.engine.progress import Observer
 from geochange.engine.tasks import Item, Pass, Result, single_threaded
+from geochange.io.loader import OpenFiles
 from geochange.io.rims import Rims
 
 
@@ -44,12 +45,14 @@ class Threads:
             with turn:
                 consume(result)
 
-        self.compute(list(work.tasks(None if work.sparse else Rims(), in_turn)))
+        with OpenFiles(None if work.sparse else Rims()) as files:
+            self.compute(list(work.tasks(files, in_turn)))
 
     def compute(self, tasks: Sequence[Delayed]) -> Any:
         # Leaving the pool waits for running tasks, so that none is still writing when a failed job cleans up.
         with single_threaded, ThreadPoolExecutor(self.threads) as pool:
-            return base.compute(*tasks, scheduler="threads", pool=pool, optimize_graph=False)
+            # Naming the scheduler by a string would import all of distributed.
+            return base.compute(*tasks, scheduler=threaded.get, pool=pool, optimize_graph=False)
 
 
 @dataclass(frozen=True)

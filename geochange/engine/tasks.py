@@ -18,9 +18,8 @@ from threadpoolctl import ThreadpoolController
 from geochange import version
 from geochange.errors import ClusterError
 from geochange.grid import Window
-from geochange.io.loader import Chunks, Loader
+from geochange.io.loader import Chunks, Loader, OpenFiles
 from geochange.io.reader import Reader
-from geochange.io.rims import Rims
 
 if TYPE_CHECKING:
     from geochange.engine.arrays import ArrayInput
@@ -43,9 +42,9 @@ class Pass(Generic[Item, Result]):
     arrays: Mapping[str, ArrayInput] = field(default_factory=dict)
     sparse: bool = False  # the windows are a small part of the scene
 
-    def tasks(self, rims: Rims | None = None, then: Callable[[Result], Any] | None = None) -> Iterator[Delayed]:
+    def tasks(self, files: OpenFiles | None = None, then: Callable[[Result], Any] | None = None) -> Iterator[Delayed]:
         """Each task hands its result to `then`, if that is given, and keeps nothing."""
-        run, token = delayed(_Task(self.work, rims, then), name=self.name, traverse=False), uuid.uuid4().hex
+        run, token = delayed(_Task(self.work, files, then), name=self.name, traverse=False), uuid.uuid4().hex
         for position, item in enumerate(self.items):
             # dask breaks ties by key, highest first: this makes it go row by row, which `Rims` relies on for speed.
             key = f"{self.name}-{token}", f"{len(self.items) - position:09d}"
@@ -68,14 +67,14 @@ class _Opaque:
 
 
 class _Task:
-    def __init__(self, work: Callable[[Any, Loader], Any], rims: Rims | None, then: Callable[[Any], Any] | None):
-        self._work, self._rims, self._then, self._version = work, rims, then, version.VERSION
+    def __init__(self, work: Callable[[Any, Loader], Any], files: OpenFiles | None, then: Callable[[Any], Any] | None):
+        self._work, self._files, self._then, self._version = work, files, then, version.VERSION
 
     def __call__(self, item: _Opaque, chunks: Chunks) -> Any:
         if self._version != version.VERSION:  # a worker that joined after the cluster was checked
             raise ClusterError(f"A worker has geochange {version.VERSION}, not {self._version}. Install the same one.")
-        with single_threaded, Loader(chunks, self._rims) as loader:
-            result = self._work(item.value, loader)
+        with single_threaded, OpenFiles() as own:
+            result = self._work(item.value, Loader(chunks, self._files or own))
         return self._then(result) if self._then else result
 
 

@@ -72,13 +72,18 @@ def applied(settings: dict[str, str]) -> Iterator[None]:
 @contextmanager
 def opened(path: str, settings: dict[str, str]) -> Iterator[DatasetReader]:
     """A handle for this thread alone. Whatever GDAL raises while it is open becomes an `InputError`."""
+    with reading(path, settings, "open"), rasterio.open(path) as dataset, reading(path, settings, "read"):
+        yield dataset
+
+
+@contextmanager
+def reading(path: str, settings: dict[str, str], stage: str) -> Iterator[None]:
+    """Applies the settings, and words GDAL's failure to open or read (the `stage`) as an `InputError`."""
     # A remote folder is not worth listing; TRUE, unlike EMPTY_DIR, still finds a sidecar mask.
     listing = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE" if is_remote(path) else "FALSE"}
-    stage = "open"
     try:
-        with applied(settings | listing), rasterio.open(path) as dataset:
-            stage = "read"
-            yield dataset
+        with applied(settings | listing):
+            yield
     except GDAL_ERRORS as error:
         raise InputError(redact(_explain(path, stage, error))) from None
 

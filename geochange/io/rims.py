@@ -19,7 +19,7 @@ class Rims:
 
     def __init__(self) -> None:
         self._strips: dict[tuple[Hashable, Window], tuple[Future[Stored | None], int]] = {}
-        self._lock = threading.Lock()
+        self._lock, self._bytes = threading.Lock(), 0
 
     def read(
         self,
@@ -74,16 +74,19 @@ class Rims:
         future: Future[Stored | None] = Future()
         with self._lock:
             # When full, what is kept stays: it is needed sooner than what would replace it.
-            if size + sum(held for _, held in self._strips.values()) <= _MAX_BYTES:
+            if self._bytes + size <= _MAX_BYTES:
+                self._bytes += size
                 self._strips[source, rim] = future, size
         return future
 
     def _take(self, source: Hashable, rim: Window) -> Stored | None:
         with self._lock:
-            holding = [held for key, held in self._strips if key == source and held.clipped(rim) == rim]
+            holding = [rim] if (source, rim) in self._strips else []
+            holding = holding or [held for key, held in self._strips if key == source and held.clipped(rim) == rim]
             if not holding:
                 return None
             held = min(holding, key=lambda window: window.size)
-            future, _ = self._strips.pop((source, held))
+            future, size = self._strips.pop((source, held))
+            self._bytes -= size
         stored = future.result()
         return None if stored is None else stored[(slice(None), *rim.within(held))]
