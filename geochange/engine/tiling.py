@@ -17,6 +17,7 @@ from geochange.io.reader import Reader
 _LEAD = 32
 _BLOCK_PIXELS = 2048 * 2048
 _BLOCK_BYTES = 64 << 20
+_SMALL_BLOCK_BYTES = 16 << 20
 _WIDEST = 32768
 
 
@@ -27,7 +28,7 @@ class Tiling:
     block: tuple[int, int]
 
     @classmethod
-    def of(cls, reader: Reader, chunk: int | None, threads: int) -> Tiling:
+    def of(cls, reader: Reader, chunk: int | None, threads: int, *, is_local: bool = False) -> Tiling:
         extent, layers = reader.grid.window, reader.layers
         weight = sum(layer.bytes_per_pixel for layer in layers)
         height, width = CELL
@@ -43,7 +44,12 @@ class Tiling:
         height, width = _whole((min(tile[0], extent.bottom), min(tile[1], extent.right, _WIDEST)), cell)
         if striped and extent.right <= _WIDEST:
             width = _whole((1, extent.right + _LEAD), cell)[1]
-        most = min(_BLOCK_PIXELS, _BLOCK_BYTES / weight, extent.size / (4 * threads))
+        # Small blocks are quicker where threads can share the tiles along their edges. Workers cannot, and the
+        # sources of a VRT have their tiles anywhere.
+        shares_edges = is_local and all(len(layer.raster.files) == 1 for layer in layers)
+        most = min(
+            _BLOCK_PIXELS, (_SMALL_BLOCK_BYTES if shares_edges else _BLOCK_BYTES) / weight, extent.size / (4 * threads)
+        )
         while 2 * height * width <= most:
             widen = width <= height and width < extent.right
             height, width = (height, 2 * width) if widen else (2 * height, width)

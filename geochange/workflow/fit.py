@@ -62,7 +62,7 @@ def measure(plan: Plan, runner: Runner, *, keep_codes: bool = True) -> Measured:
         centre = _centre(plan, difference, sample)
     reader = sample.reader
     del sample  # it would otherwise add to the peak of the pass
-    tiling = Tiling.of(reader, plan.job.compute.chunk, runner.threads)
+    tiling = Tiling.of(reader, plan.job.compute.chunk, runner.threads, is_local=runner.is_local)
     cache = CodeCache.for_pixels(tiling.extent.size) if keep_codes and runner.is_local else None
     image = DifferenceImage(reader, difference, centre, tiling, cache)
 
