@@ -50,6 +50,10 @@ class Pass(Generic[Item, Result]):
             key = f"{self.name}-{token}", f"{len(self.items) - position:09d}"
             yield run(_Opaque(item), self._chunks(item), dask_key_name=key)
 
+    def on_files(self) -> Callable[[Item], Result]:
+        """The task as a function of an item alone, for a pass that reads no arrays."""
+        return _Task(self.work, None, None).on_files
+
     def _chunks(self, item: Item) -> dict[str, list[Any]]:
         chunks: dict[str, list[Any]] = {}
         for layer in self.reader.layers if self.arrays else ():
@@ -76,6 +80,9 @@ class _Task:
         with single_threaded, OpenFiles() as own:
             result = self._work(item.value, Loader(chunks, self._files or own))
         return self._then(result) if self._then else result
+
+    def on_files(self, item: Any) -> Any:
+        return self(_Opaque(item), {})
 
 
 class _SingleThreaded:
