@@ -7,6 +7,8 @@ Method = Literal["cva", "mad", "index", "given"]
 SarUnit = Literal["amplitude", "power", "db"]
 Direction = Literal["both", "increase", "decrease"]
 
+SIGNS: dict[Direction, int] = {"both": 0, "increase": 1, "decrease": -1}
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -1,0 +1,43 @@
+"""Smoothing that takes nothing from missing pixels."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import numpy as np
+
+from geochange.core.pixels import Flags, Floats
+
+
+def reach(sigma: float) -> int:
+    """The radius at which a Gaussian is cut off."""
+    return math.ceil(2 * sigma)
+
+
+def missing_as_nan(image: Floats, valid: Flags) -> Floats:
+    """Overwrite the missing pixels of an image, or of each band of a stack."""
+    if not valid.all():
+        np.copyto(image, np.nan, where=~valid)
+    return image
+
+
+class Smoother:
+    """Weighted means over the valid pixels of one window. Missing pixels must hold finite values."""
+
+    def __init__(self, valid: Flags) -> None:
+        self._weight = None if valid.all() else valid.astype(np.float32)
+
+    def gaussian(self, image: Floats, sigma: float) -> Floats:
+        size = 2 * reach(sigma) + 1
+        return self._mean(image, lambda layer: cv2.GaussianBlur(layer, (size, size), sigma))
+
+    def square(self, image: Floats, radius: int) -> Floats:
+        size = 2 * radius + 1
+        return self._mean(image, lambda layer: cv2.blur(layer, (size, size)))
+
+    def _mean(self, image: Floats, blur: Callable[[Floats], Any]) -> Floats:
+        mean: Floats = blur(image if self._weight is None else image * self._weight)
+        if self._weight is not None:
+            mean /= blur(self._weight) + np.float32(1e-12)
+        return mean

@@ -1,0 +1,49 @@
+"""The change in a normalised difference of two bands, such as NDVI or NBR."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from geochange.core.comparison import Comparison, compare
+from geochange.core.difference import Difference
+from geochange.core.pixels import Floats, Pixels
+from geochange.core.points import draw_points
+from geochange.core.radiometry import Radiometry, doubt_about, stable_points
+from geochange.core.recipe import Recipe
+from geochange.core.strength import HALO
+
+
+def as_index(pixels: Pixels) -> Pixels:
+    """(a - b) / (a + b) of each date's two bands, missing where the denominator is not positive."""
+    first, second = pixels.values[::2], pixels.values[1::2]
+    total = first + second
+    valid = pixels.valid & (total[0] > 0) & (total[1] > 0)
+    if not valid.all():
+        np.copyto(total, np.inf, where=~valid)
+    index = first - second
+    index /= total
+    return Pixels(index, valid, 1, pixels.top, pixels.left)
+
+
+@dataclass(frozen=True, eq=False)
+class IndexChange(Difference):
+    comparison: Comparison
+
+    def image(self, pixels: Pixels) -> Floats:
+        return self.comparison.strength.image(as_index(pixels))
+
+    def delta(self, pixels: Pixels) -> Floats:
+        return self.comparison.delta(as_index(pixels))
+
+
+def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
+    indices = [as_index(window) for window in sample]
+    points = draw_points(indices)
+    # The same points in the two bands, which show stable ground more surely than their ratio does.
+    bands = draw_points([replace(window, valid=index.valid) for window, index in zip(sample, indices, strict=True)])
+    stable = stable_points(bands.values)
+    radiometry = Radiometry.fitted(points.values.compress(stable, axis=1))
+    doubt = doubt_about(bands.values.compress(stable, axis=1))
+    comparison = compare(points, stable, radiometry, recipe, doubt=doubt)
+    return IndexChange(comparison, halo=HALO, **comparison.traits())

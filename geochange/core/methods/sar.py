@@ -1,0 +1,118 @@
+"""The log-ratio of radar backscatter, with speckle averaged away."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from geochange.core.comparison import Comparison, compare
+from geochange.core.difference import Difference
+from geochange.core.filters import Smoother, reach
+from geochange.core.pixels import Flags, Floats, Pixels
+from geochange.core.points import Doubles, draw_points
+from geochange.core.radiometry import Radiometry
+from geochange.core.recipe import Recipe, SarUnit
+from geochange.core.strength import HALO
+from geochange.errors import InputError
+
+_SPECKLE_SIGMA = 1.1
+_DARK = 0.02  # the least amplitude believed, as a share of the median
+# In decibels:
+_BLACK = 0.5  # this close to the darkest value, a pixel is cut off
+_QUIETEST = 0.7  # no sensor repeats a measurement better
+_NEAR = 1.0  # two calibrations differ by about this
+_FAR = 6.0  # and never by this
+_TO_DECIBELS = np.float32(20 / np.log(10))
+
+
+@dataclass(frozen=True)
+class Backscatter:
+    """How to read the values. Amplitudes under `darkest`, such as 0, count as that."""
+
+    unit: SarUnit
+    darkest: float = 0.0
+
+    @classmethod
+    def of(cls, sample: Sequence[Pixels], unit: SarUnit) -> Backscatter:
+        values = draw_points(sample).values.astype(np.float32)
+        if unit != "db" and (values < 0).mean(axis=1).max() > 0.4:
+            raise InputError(
+                f"The radar values are largely negative, which {unit} cannot be. For decibels, use --sar db."
+            )
+        amplitude = cls(unit).amplitude(values)
+        level = min((float(np.median(band[band > 0])) for band in amplitude if band.any()), default=1.0)
+        return cls(unit, _DARK * level)
+
+    def amplitude(self, values: Floats) -> Floats:
+        if self.unit == "db":
+            exponent: Floats = (values / _TO_DECIBELS).clip(-60, 60)
+            return np.exp(exponent, out=exponent)
+        positive = values.clip(0, None)  # removing thermal noise leaves some power below 0
+        return np.sqrt(positive, out=positive) if self.unit == "power" else positive
+
+    def decibels(self, pixels: Pixels) -> Pixels:
+        """Each pixel alone."""
+        return replace(pixels, values=self._log(self.amplitude(pixels.values)))
+
+    def despeckled(self, pixels: Pixels) -> Pixels:
+        """Decibels of the local mean amplitude. A mean of logarithms would be dragged down by dark speckle."""
+        smoother, bands = Smoother(pixels.valid), self.amplitude(pixels.values)
+        for band in bands:
+            band[:] = self._log(smoother.gaussian(band, _SPECKLE_SIGMA))
+        return replace(pixels, values=bands)
+
+    def _log(self, amplitude: Floats) -> Floats:
+        np.log(amplitude.clip(self.darkest, None, out=amplitude), out=amplitude)
+        amplitude *= _TO_DECIBELS
+        return amplitude
+
+
+@dataclass(frozen=True, eq=False)
+class LogRatio(Difference):
+    backscatter: Backscatter
+    comparison: Comparison
+
+    def image(self, pixels: Pixels) -> Floats:
+        return self.comparison.strength.image(self.backscatter.despeckled(pixels), despeckled=True)
+
+    def delta(self, pixels: Pixels) -> Floats:
+        return self.comparison.delta(self.backscatter.decibels(pixels))
+
+
+def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
+    assert recipe.sar
+    backscatter = Backscatter.of(sample, recipe.sar)
+    points = draw_points(_unclipped([backscatter.despeckled(window) for window in sample]))
+    ratio = points.after - points.before
+    stable = _stable(ratio.mean(axis=0))
+    offset = -ratio[:, stable].mean(axis=1)
+    radiometry = Radiometry(np.ones(offset.size), offset)
+    doubt = float(abs(offset.mean()) / _FAR)
+    comparison = compare(points, stable, radiometry, recipe, doubt=doubt, noise=_QUIETEST)
+    return LogRatio(backscatter, comparison, halo=HALO + reach(_SPECKLE_SIGMA), **comparison.traits())
+
+
+def _unclipped(windows: list[Pixels]) -> list[Pixels]:
+    """Water that is cut off at black on both dates shows no speckle, and would make all land look restless."""
+    darkest = [window.values.min(axis=(1, 2), initial=np.inf, where=window.valid, keepdims=True) for window in windows]
+    black = np.min(darkest, axis=0) + _BLACK
+    kept = [replace(window, valid=window.valid & (window.values > black).any(axis=0)) for window in windows]
+    return kept if any(window.valid.any() for window in kept) else windows
+
+
+def _stable(ratio: Doubles) -> Flags:
+    """The points around one peak of the ratio. A flood keeps the ground's pattern, so only nearness to 0 dB tells."""
+    ordered = np.sort(ratio)
+    fifth = ordered.size // 5
+    widths = ordered[fifth:] - ordered[: ordered.size - fifth]
+    centres = (ordered[fifth:] + ordered[: ordered.size - fifth]) / 2
+    centre = centres[np.argmin((widths + 0.01) * (np.abs(centres) + _NEAR))]
+    for _ in range(4):
+        # Change spoils one side of the peak at most, so the narrower side gives its width.
+        sides = [np.abs(side - centre) for side in np.split(ordered, [np.searchsorted(ordered, centre)]) if side.size]
+        spread = max(min(float(np.median(side)) for side in sides) / 0.6745, _QUIETEST)
+        centre = np.median(ordered[np.abs(ordered - centre) <= 1.5 * spread])
+    stable: Flags = np.abs(ratio - centre) <= 2.2 * spread
+    return stable

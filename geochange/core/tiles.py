@@ -1,0 +1,150 @@
+"""Recognise a mosaic whose tiles each have their own gain and offset, with seams in unknown places.
+
+Each window of the sample is fitted alone. It counts only if it then looks like stable ground: as tight as the better
+windows, with its pattern intact. A fire or a flood is neither, and so is never taken for a tile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geochange.core.ground import contrast
+from geochange.core.linear import moments, whitener
+from geochange.core.mosaic import Tile, Tiles
+from geochange.core.pixels import Pixels
+from geochange.core.points import Doubles
+from geochange.core.radiometry import Radiometry
+
+_POINTS = 192
+_LEAST_PIXELS = 64 * 64
+_LEAST_WINDOWS = 3
+# Residuals, as multiples of a window's own:
+_TIGHT = 2.0  # beside the better windows
+_AS_TIGHT = 1.25  # beside the main tile, for a tile that keeps its pattern only roughly
+_FITS = 1.3  # under another window's radiometry, if both are in one tile
+_DIFFERS = 2.0  # under the main radiometry, to show that this is a mosaic at all
+# A tile that keeps its pattern almost exactly may differ more from the main one than a tile that keeps it roughly.
+_EXACT = 0.35  # the residual beside the window's own contrast
+_ROUGH = 0.9
+_ANY_TILE = np.log(2.0)  # in any band's gain or brightness
+_ROUGH_COLOUR = np.log(1.35)  # between the band that brightened most and the one that brightened least
+_ROUGH_LEVEL = np.log(1.6)
+
+
+@dataclass(frozen=True, eq=False)
+class _Window:
+    """A window's `points`, and its own radiometry, fitted to the `core` of them."""
+
+    pixels: Pixels
+    points: Doubles
+    core: Doubles
+    radiometry: Radiometry
+    unexplained: float
+
+
+def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
+    """The tiles, or None if one radiometry serves the whole sample."""
+    large = [window for window in sample if np.count_nonzero(window.valid) >= _LEAST_PIXELS]
+    if len(large) <= _LEAST_WINDOWS:
+        return None
+    points = [_points(window) for window in large]
+    spread = contrast(np.hstack(points))[: sample[0].bands_before]
+    fitted = (_fitted(window, values, spread) for window, values in zip(large, points, strict=True))
+    windows = [window for window in fitted if window.unexplained < (_ROUGH if spread.size > 2 else _EXACT)]
+    if len(windows) <= _LEAST_WINDOWS:
+        return None
+    residuals = np.hstack([window.radiometry.residual()(window.core) for window in windows])
+    white = whitener(moments(residuals)[1] + np.diag(np.square(0.005 * spread)), 0.1)
+    noise = np.concatenate([_misfit(window.radiometry, white, window.points[:, None]) for window in windows])
+    tight = np.flatnonzero(noise <= _TIGHT * np.quantile(noise, 0.3))
+    windows, noise = [windows[i] for i in tight], noise[tight]
+    stack = np.stack([window.points[:, :64] for window in windows], axis=1)
+
+    def excess(radiometry: Radiometry) -> Doubles:
+        return _misfit(radiometry, white, stack) / noise
+
+    (main, commonest), *others = _grouped(windows, excess)
+    loosest = _AS_TIGHT * np.median(noise[commonest])
+    others = [
+        (found, group)
+        for found, group in others
+        if _plausible(found, main, [windows[i] for i in group], bool(np.median(noise[group]) <= loosest))
+    ]
+    apart = excess(main) > _DIFFERS
+    if sum(apart[group].sum() for _, group in others) < _LEAST_WINDOWS:
+        return None
+    tiles = (Tile(found, _extent([windows[i] for i in group], sample)) for found, group in others)
+    return Tiles(main, tuple(tiles), white)
+
+
+def _points(window: Pixels) -> Doubles:
+    places = np.flatnonzero(window.valid)
+    chosen = places[(np.arange(_POINTS) * 0.6180339887 % 1 * places.size).astype(np.intp)]  # evenly, in no grid
+    return window.values.reshape(len(window.values), -1).take(chosen, axis=1).astype(np.float64)
+
+
+def _fitted(window: Pixels, points: Doubles, spread: Doubles) -> _Window:
+    before, after = points.reshape(2, -1, _POINTS)
+    core = points
+    for _ in range(4):
+        radiometry = Radiometry.fitted(core)
+        residual = (after * radiometry.gain[:, None] + radiometry.offset[:, None] - before) / spread[:, None]
+        squares = np.einsum("bp,bp->p", residual, residual)
+        order = np.argsort(squares)
+        core = points.take(order[: _POINTS * 2 // 3], axis=1)
+    pattern = np.sum(core[: spread.size].var(axis=1) / spread**2)
+    return _Window(
+        window, points, core, radiometry, np.sqrt((squares[order[_POINTS // 2]] + 1e-12) / (pattern + 1e-12))
+    )
+
+
+def _misfit(radiometry: Radiometry, white: Doubles, stack: Doubles) -> Doubles:
+    """The median whitened residual in each window of (band, window, point) values."""
+    residual = radiometry.residual().then(white)(stack.reshape(len(stack), -1))
+    squares = np.sort(np.einsum("bp,bp->p", residual, residual).reshape(stack.shape[1:]), axis=1)
+    misfit: Doubles = np.sqrt(squares[:, stack.shape[2] // 2] + 0.1)
+    return misfit
+
+
+def _grouped(
+    windows: list[_Window], excess: Callable[[Radiometry], Doubles]
+) -> Iterator[tuple[Radiometry, NDArray[np.intp]]]:
+    """Each radiometry with the numbers of the windows that share it, the most widely shared first."""
+    fits = np.array([excess(window.radiometry) < _FITS for window in windows]) | np.eye(len(windows), dtype=bool)
+    left = np.ones(len(windows), bool)
+    while left.any():
+        shared = fits[np.argmax((fits & left).sum(axis=1) * left)] & left
+        radiometry = Radiometry.fitted(np.hstack([windows[i].core for i in np.flatnonzero(shared)]))
+        shared |= excess(radiometry) < _FITS
+        left &= ~shared
+        yield radiometry, np.flatnonzero(shared)
+
+
+def _plausible(radiometry: Radiometry, main: Radiometry, group: list[_Window], tight: bool) -> bool:
+    """Whether another acquisition could account for the difference from the main tile."""
+    before, after = np.hstack([window.core for window in group]).mean(axis=1).reshape(2, -1)
+    expected = (before - main.offset) / main.gain
+    positive = (after > 0) & (expected > 0)
+    brightness = np.log(np.divide(after, expected, out=np.ones(after.size), where=positive))
+    widest = max(np.abs(brightness).max(), np.abs(np.log(radiometry.gain / main.gain)).max())
+    if np.median([window.unexplained for window in group]) < _EXACT:
+        return bool(widest < _ANY_TILE)
+    return tight and bool(
+        widest < _ANY_TILE and np.abs(brightness).max() < _ROUGH_LEVEL and np.ptp(brightness) < _ROUGH_COLOUR
+    )
+
+
+def _extent(group: list[_Window], sample: Sequence[Pixels]) -> tuple[int, int, int, int]:
+    """Top, left, bottom and right of all that the tile may cover: its windows, and as far as two windows beyond."""
+    corners = np.array([(window.top, window.left) for window in sample])
+    size = max(max(window.valid.shape) for window in sample)
+    spacing = np.sqrt(np.prod(np.ptp(corners, axis=0) + size) / len(sample))
+    gaps = [np.diff(np.unique(axis)).max(initial=0) for axis in corners.T]
+    margin = 2 * np.maximum(gaps, max(spacing, size))
+    own = np.array([(window.pixels.top, window.pixels.left) for window in group])
+    (top, left), (bottom, right) = own.min(axis=0) - margin, own.max(axis=0) + size + margin
+    return int(top), int(left), int(bottom), int(right)
