@@ -8,12 +8,14 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from geochange.config.secrets import redact
+from geochange.errors import OutputError
 
 if TYPE_CHECKING:
     from geochange.results import Failure, Summary
@@ -22,36 +24,57 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_BANDS = 16
 
 
-def _say(*lines: str, err: bool = False) -> None:
+def say(*lines: str, err: bool = False) -> None:
     """Names come from files, and must not reach the terminal as escape codes."""
-    click.echo(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], "\n".join(lines)), err=err)
+    emit(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], "\n".join(lines)) + "\n", err=err)
+
+
+def emit(text: str, err: bool = False) -> None:
+    """A reader that has gone, as after `| head`, changes neither the job nor its exit status."""
+    stream = sys.stderr if err else sys.stdout
+    if stream is None:
+        return
+    try:
+        encoding = stream.encoding or "utf-8"
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python tries again on its way out
+        if not (err or isinstance(error, BrokenPipeError)):
+            raise OutputError(f"cannot write to standard output: {error.strerror}. Send it elsewhere.") from None
+
+
+def show_json(value: Mapping[str, Any]) -> None:
+    emit(json.dumps(value) + "\n")
 
 
 def show_error(message: str, usage: click.Context | None = None) -> None:
     hint = [f"Try '{usage.command_path} --help'."] if usage and not message.startswith("Usage:") else []
-    _say(redact(message), *hint, err=True)
+    say(redact(message), *hint, err=True)
     if "--json" in sys.argv:
-        click.echo(json.dumps({"status": "failed", "error": redact(message)}))
+        with suppress(OutputError):
+            show_json({"status": "failed", "error": redact(message)})
 
 
 def show_outcome(outcome: Summary | list[Summary | Failure], table: Path | None, as_json: bool, quiet: bool) -> int:
     """The exit status."""
     if not isinstance(outcome, list):
         if as_json:
-            click.echo(json.dumps(outcome.as_dict()))
+            show_json(outcome.as_dict())
         elif not quiet:
-            _say(*_summary(outcome))
+            say(*_summary(outcome))
         return 0
     for pair in outcome:
         if pair.status == "failed":
-            _say(f"{pair.name} failed: {pair.error}", err=True)
+            say(f"{pair.name} failed: {pair.error}", err=True)
         elif not (as_json or quiet):
-            _say(f"{pair.name}: {pair.statement}" + " (up to date)" * (pair.status == "up_to_date"))
+            say(f"{pair.name}: {pair.statement}" + " (up to date)" * (pair.status == "up_to_date"))
     counts = Counter(pair.status.replace("_", " ") for pair in outcome)
     if as_json:
-        click.echo(json.dumps({"pairs": [pair.as_dict() for pair in outcome], "table": table and str(table)}))
+        show_json({"pairs": [pair.as_dict() for pair in outcome], "table": table and str(table)})
     elif not quiet:
-        _say(", ".join(f"{count} {status}" for status, count in counts.items()) + f". Table: {_short(table)}")
+        tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+        say(f"Pairs: {tally}. Table: {_short(table)}")
     return int("failed" in counts)
 
 
@@ -76,11 +99,11 @@ def show_plans(plans: list[dict[str, Any]], batch: bool, as_json: bool) -> int:
     """The exit status."""
     for plan in plans:
         if plan["status"] == "failed":
-            _say(f"{plan['name']} would fail: {plan['error']}", err=True)
+            say(f"{plan['name']} would fail: {plan['error']}", err=True)
         elif not as_json:
-            _say(*_plan(plan))
+            say(*_plan(plan))
     if as_json:
-        click.echo(json.dumps({"pairs": plans} if batch else plans[0]))
+        show_json({"pairs": plans} if batch else plans[0])
     return int(any(plan["status"] == "failed" for plan in plans))
 
 
@@ -90,6 +113,8 @@ def _plan(plan: Mapping[str, Any]) -> Iterable[str]:
     yield _row("method", plan["method"])
     place = f" of {grid['pixel_size']:.6g} in {grid['crs'][:70]}" if grid["crs"] else ""
     yield _row("grid", f"{grid['width']:,} x {grid['height']:,} pixels{place}")
+    if len(plan["overlap"]) > 1:
+        yield _row("overlap", ", ".join(f"{100 * share:.3g}% of {role}" for role, share in plan["overlap"].items()))
     for role, date in plan["inputs"].items():
         yield _row(role, date["source"])
         for band in date["bands"][:_MOST_BANDS]:

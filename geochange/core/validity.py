@@ -1,5 +1,6 @@
-"""Which stored values are not measurements: nodata, untagged fill, and the classes of a quality layer."""
+"""Which stored values are not measurements: nodata, and the classes of a quality layer."""
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
@@ -9,6 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geochange.core.pixels import Flags
+
+_ABSURD = 1e30  # beyond it lie only markers of missing data, which their tags often round, as in -3.4e38
+_FEWEST_LEVELS = 500
 
 
 class Cause(IntEnum):
@@ -21,15 +25,18 @@ class Cause(IntEnum):
 
 
 def missing(stored: NDArray[Any], nodata: float | None) -> Flags | None:
-    """Where one band holds its nodata value, NaN or infinity; None if nowhere."""
+    """Where one band holds its nodata value, NaN, infinity or a float's extreme; None if nowhere."""
     if stored.dtype.kind != "f":
         flags = None if nodata is None else stored == (int(nodata) if float(nodata).is_integer() else nodata)
-    elif nodata is None or not np.isfinite(nodata):
-        flags = ~np.isfinite(stored)
-    elif abs(nodata) > 1e30:  # the tag of an extreme is often rounded, as in -3.4e38
-        flags = ~(np.abs(stored) < min(0.99 * abs(nodata), float(np.finfo(stored.dtype).max)))
-    else:
-        flags = ~np.isfinite(stored) | (stored == nodata) | (stored == np.float32(nodata))
+        return flags if flags is not None and flags.any() else None
+    # NaN fails every comparison.
+    low, high = float(stored.min(initial=np.inf)), float(stored.max(initial=-np.inf))
+    flags = None if low > -_ABSURD and high < _ABSURD else ~(np.abs(stored) < np.float32(_ABSURD))
+    if nodata is not None and abs(nodata) < _ABSURD:
+        # A file that was converted between float32 and float64 holds one rounding of its tag or the other.
+        for value in {nodata, float(np.float32(nodata))}:
+            if not (value < low or value > high):
+                flags = stored == value if flags is None else flags | (stored == value)
     return flags if flags is not None and flags.any() else None
 
 
@@ -43,33 +50,18 @@ def holding(stored: Sequence[NDArray[Any]], value: float) -> Flags | None:
     return flags
 
 
-def fill_candidates(dtype: str, zero_is_measured: bool) -> tuple[float, ...]:
-    """The values that software pads a scene with, without always saying so."""
-    if np.dtype(dtype).kind == "f":
-        lowest, highest = float(np.finfo(np.float32).min), float(np.finfo(np.float32).max)
-        extremes = [lowest, highest] if np.dtype(dtype).itemsize >= 4 else []
-        extremes += [float(np.finfo(dtype).min), float(np.finfo(dtype).max)]
-    else:
-        extremes = [np.iinfo(dtype).min, np.iinfo(dtype).max]
-    values = {0, *extremes, *([-9999] if min(extremes) < -9999 else [])}
-    return tuple(sorted(values - {0} if zero_is_measured else values))
-
-
-def stands_apart(stored: NDArray[Any], value: float, candidates: Sequence[float]) -> bool:
-    """Whether `value` is plainly no part of the real values in `stored`, a sample shaped (band, pixel).
-
-    Real values that reach it, as dark water reaches 0, also crowd the levels next to it. Fill is a lone spike.
-    """
-    spikes = {candidate: (stored == candidate).all(0) for candidate in candidates}
-    real = stored[:, ~np.any(list(spikes.values()), axis=0) & np.isfinite(stored).all(0)]
-    if not real.size:
-        return True
+def rounding_origin(stored: NDArray[Any], scale: float, offset: float) -> float | None:
+    """If a band's values lie too far from zero for `float32` to tell them apart, a round number in their midst."""
+    if not stored.size or (np.can_cast(stored.dtype, np.float32) and not offset):
+        return None
+    values = stored.astype(np.float64) * scale + offset
+    low, middle, high = np.percentile(values, (1, 50, 99))
+    spread = high - low or np.ptp(values)
     with np.errstate(over="ignore"):
-        distance = np.abs(real.astype(np.float64) - value).max(0)
-    levels = np.unique(real[0, :5000]).astype(np.float64)
-    step = np.median(np.diff(levels)) if levels.size > 1 else 0.0
-    near = np.count_nonzero(distance <= max(3 * step, 0.01 * np.median(distance)))
-    return bool(near <= 0.01 * np.count_nonzero(spikes[value]))
+        lost = np.percentile(np.abs(values.astype(np.float32) - values), 90)
+    if not spread or lost * _FEWEST_LEVELS < spread:
+        return None
+    return round(float(middle), -math.floor(math.log10(spread)))
 
 
 def classed(stored: NDArray[Any], values: Sequence[int], bits: Sequence[int]) -> Flags:

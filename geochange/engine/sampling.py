@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from geochange.core.pixels import Pixels
-from geochange.core.validity import stands_apart
 from geochange.engine.runners import Runner
+from geochange.engine.stored_sample import StoredSample, stored_samples, with_true_fill
 from geochange.engine.tasks import Pass
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
 from geochange.io.loader import Loader
-from geochange.io.raster import Stored
-from geochange.io.reader import DateReader, Reader
+from geochange.io.reader import Reader
 
 if TYPE_CHECKING:
     from geochange.engine.arrays import ArrayInput
@@ -29,13 +28,12 @@ _SIDE = 128
 _WINDOWS = (36, 144)
 _PIXELS_PER_WINDOW = 3_500_000  # of the scene, once it is large enough to need more than the least
 _MOST_VALUES = 20_000_000
-_STORED_STEP = 4
 
 
 @dataclass(frozen=True)
 class _Reading:
     pixels: Pixels
-    stored: list[list[Stored]]  # by date, then layer: (band, pixel)
+    stored: list[list[StoredSample]]  # by date, then layer
     fills_seen: list[set[float]]
 
 
@@ -80,8 +78,8 @@ class Sampler:
     def _settle_fill(self, reader: Reader, windows: list[Window]) -> tuple[Reader, list[Pixels]]:
         readings, is_stale = self._read(reader, windows), False
         for position, date in enumerate(reader.dates):
-            layers = zip(*(reading.stored[position] for reading in readings), strict=True)
-            settled = _with_true_fill(date, [np.concatenate(parts, axis=1) for parts in layers])
+            stored = [reading.stored[position] for reading in readings]
+            settled = with_true_fill(date, stored, is_difference=len(reader.dates) == 1)
             is_stale |= any(reading.fills_seen[position] - set(settled.fills) for reading in readings)
             reader = reader.with_date(position, settled)
         return reader, [reading.pixels for reading in (self._read(reader, windows) if is_stale else readings)]
@@ -112,7 +110,8 @@ class _ReadRow:
             pixels, _ = patch.pixels(window)
             if not pixels.valid.any():  # nothing worth keeping or sending
                 pixels = replace(pixels, values=pixels.values[:, :0].copy(), valid=pixels.valid[:0].copy())
-            stored = [date.stored_bands(_STORED_STEP) for date in patch.dates]
+            is_on_rim = any(ours == its for ours, its in zip(window, self.reader.grid.window, strict=True))
+            stored = [stored_samples(*date, is_on_rim) for date in zip(self.reader.dates, patch.dates, strict=True)]
             readings.append(_Reading(pixels, stored, [date.fills_seen for date in patch.dates]))
         return readings
 
@@ -138,11 +137,6 @@ def _size(reader: Reader) -> tuple[int, int]:
     while side > 32 and (_WINDOWS[0] * side**2 * reader.band_count > _MOST_VALUES or side * ratio > 1024):
         side //= 2
     return max(min(count, _MOST_VALUES // (side**2 * reader.band_count)), 9), side
-
-
-def _with_true_fill(date: DateReader, layers: list[Stored]) -> DateReader:
-    fills = [value for value in date.fills if any(stands_apart(stored, value, date.fills) for stored in layers)]
-    return replace(date, fills=tuple(fills))
 
 
 def _valid(windows: list[Pixels]) -> int:

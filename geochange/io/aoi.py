@@ -69,7 +69,8 @@ def files_of(aoi: str | Box) -> list[str]:
     if isinstance(aoi, Box):
         return []
     path = aoi.split(_LAYER)[0]
-    beside = [Path(path).with_suffix(suffix) for suffix in (".prj", ".shx", ".dbf") if path.lower().endswith(".shp")]
+    suffixes = (".prj", ".shx", ".dbf", ".PRJ", ".SHX", ".DBF") if path.lower().endswith(".shp") else ()
+    beside = [Path(path).with_suffix(suffix) for suffix in suffixes]
     return [path, *(str(file) for file in beside if file.exists())]
 
 
@@ -85,14 +86,35 @@ def read_outline(aoi: str | Box, grid: Grid) -> Outline:
     def to_pixels(points: np.ndarray) -> np.ndarray:
         return np.array(~grid.transform @ tuple(reproject(points.T, crs, grid.crs))).T
 
-    # A long straight side is a curve in another projection.
-    dense = shapely.segmentize(shape, shape.length / 2000) if crs != grid.crs else shape
-    points = to_pixels(shapely.get_coordinates(dense))
-    if np.isfinite(points).all():
-        outline = Outline(shapely.make_valid(shapely.set_coordinates(dense, points)).buffer(0))
+    if crs != grid.crs:
+        shape = _near(shape, crs, grid)
+        shape = shapely.segmentize(shape, shape.length / 2000 or 1)  # a straight side is a curve in another projection
+    points = to_pixels(shapely.get_coordinates(shape))
+    if points.size and np.isfinite(points).all():
+        outline = Outline(shapely.make_valid(shapely.set_coordinates(shape, points)).buffer(0))
         if outline.frame(grid).size:
             return outline
     raise InputError(f"{label} does not overlap the images. Check the area of interest, its CRS and its axis order.")
+
+
+def _near(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry:
+    """The part of `shape` around the grid. The far parts of a country may have no place in the grid's projection."""
+    around = grid.window.grown(max(grid.window.shape) // 20 + 2)
+    cols, rows = np.meshgrid(np.linspace(around.left, around.right, 41), np.linspace(around.top, around.bottom, 41))
+    points = reproject(np.array(grid.transform @ (cols.ravel(), rows.ravel())), grid.crs, crs)
+    if not np.isfinite(points).all():
+        return shape
+    xs, (west, south), (east, north) = points[0], points.min(axis=1), points.max(axis=1)
+    width = east - west
+    parts = [shapely.box(west, south, east, north)]
+    if west < 0 < east and np.abs(np.diff(xs.reshape(cols.shape))).max() > 0.9 * width:  # across the antimeridian
+        if np.abs(xs).min() < width / 4:  # around a pole
+            return shape
+        parts = [
+            shapely.box(xs[xs > 0].min(), south, width, north),
+            shapely.box(-width, south, xs[xs < 0].max(), north),
+        ]
+    return shapely.intersection(shape, shapely.union_all(parts))
 
 
 def _box(box: Box, grid: Grid) -> tuple[shapely.Geometry, str | None]:

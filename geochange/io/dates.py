@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
@@ -54,6 +54,7 @@ class Date:
     sensor: str | None
     level: int | None  # of processing, for a product
     files: tuple[str, ...]  # all that is read
+    notes: tuple[str, ...] = ()  # what a run should say about how it was read
 
     @property
     def names(self) -> list[str | None]:
@@ -85,7 +86,7 @@ def plan_date(source: Source, array: Raster | None, needed: Sequence[str] | None
     elif stack:
         bands = _stack_bands(stack, source)
     elif isinstance(source.bands, dict):
-        bands = [_only_band(read_header(str(path)), name) for name, path in source.bands.items()]
+        bands = _band_files(source.bands)
     else:
         raise InputError("A date needs a path, or a file for each of its bands.")
 
@@ -97,12 +98,12 @@ def plan_date(source: Source, array: Raster | None, needed: Sequence[str] | None
     if mask := _chosen_mask(source, product, stack):
         screens.append(_cloud_screen(mask, stack))
     label = stack.label if stack else redact(source.path) if source.path else ", ".join(b.raster.label for b in bands)
-    sensor = product.sensor if product else sensor_of(stack.names, label) if stack else None
+    sensor = product.sensor if product else sensor_of(stack.names if stack else [b.name for b in bands], label)
     parts: list[Band | Screen] = [*bands, *screens]
-    files = [file for raster in {part.raster for part in parts} for file in raster.files]
+    files = [file for raster in dict.fromkeys(part.raster for part in parts) for file in raster.files]
     files += [str(product.metadata_path)] if product else []
-    level = product.level if product else None
-    return Date(label, tuple(bands), tuple(screens), source.nodata != "none", sensor, level, tuple(files))
+    level, notes = (product.level, product.notes) if product else (None, ())
+    return Date(label, tuple(bands), tuple(screens), source.nodata != "none", sensor, level, tuple(files), notes)
 
 
 def _band(raster: Raster, index: int, name: str | None) -> Band:
@@ -128,6 +129,11 @@ def _stack_bands(raster: Raster, source: Source) -> list[Band]:
         return [_band(raster, find(wanted), name) for name, wanted in source.bands.items()]
     if source.bands:
         indexes = [find(wanted) for wanted in source.bands]
+        for quality in (index for index in indexes if is_quality(raster.names[index])):
+            raise InputError(
+                f"{raster.label}: {raster.names[quality]} is a quality band, not a measurement of the ground.\n"
+                f"Leave it out of bands. To compare it anyway, rename it, as in bands: {{value: {quality + 1}}}."
+            )
     else:
         layer = source.mask.band if isinstance(source.mask, Mask) and not source.mask.path else None
         indexes = [index for index in _measurements(raster) if layer is None or index != find(layer)]
@@ -142,6 +148,13 @@ def _measurements(raster: Raster) -> list[int]:
         for index, band in enumerate(raster.bands)
         if not (band.name and is_quality(band.name)) and not is_transparency(raster, index)
     ]
+
+
+def _band_files(files: Mapping[str, int | str]) -> list[Band]:
+    bands = [_only_band(read_header(str(path)), name) for name, path in files.items() if not is_quality(name)]
+    if not bands:
+        raise InputError(f"bands lists only quality layers ({', '.join(files)}). Add the files of the image itself.")
+    return bands
 
 
 def _only_band(raster: Raster, name: str) -> Band:
@@ -167,13 +180,23 @@ def _chosen_mask(source: Source, product: Product | None, stack: Raster | None) 
         return None
     if given and (given.path or given.band):
         return given
-    layers = [name for name in stack.names if name and kind_named_in(name)] if stack else []
-    own = product.mask if product else Mask(band=layers[0]) if layers else None
+    own = product.mask if product else _listed_layer(source, stack)
     if given and not own:
         raise InputError("mask needs a path or a band, since this date has no cloud layer of its own.")
     if given and own:
         return Mask.model_validate(own.model_dump() | given.model_dump(exclude_defaults=True))
     return own
+
+
+def _listed_layer(source: Source, stack: Raster | None) -> Mask | None:
+    """A known cloud layer among the date's bands."""
+    if stack:
+        return next(
+            (Mask(band=name) for name in stack.names if name and is_quality(name) and kind_named_in(name)), None
+        )
+    files = source.bands if isinstance(source.bands, dict) else {}
+    kinds = {str(path): kind_named_in(name) for name, path in files.items() if is_quality(name)}
+    return next((Mask(path=path, kind=kind) for path, kind in kinds.items() if kind), None)
 
 
 def _cloud_screen(mask: Mask, stack: Raster | None) -> Screen:

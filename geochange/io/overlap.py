@@ -64,27 +64,44 @@ def affine_between(source: Grid, target: Grid) -> Affine | None:
     return direct
 
 
+def is_parallel(affine: Affine, source: Grid) -> bool:
+    """Whether `affine` keeps the rows of `source` as rows."""
+    return bool(abs(affine.b) * source.height + abs(affine.d) * source.width < SAME_PLACE)
+
+
 def shared_window(grid: Grid, other: Grid) -> Window:
     """The part of `grid` that `other` covers; the box around it where their sides are not parallel."""
     affine = affine_between(other, grid)
-    if affine and abs(affine.b) * other.height + abs(affine.d) * other.width < SAME_PLACE:
+    if affine and is_parallel(affine, other):
         cols, rows = affine @ tuple(outline(other.window, 2))
         # A pixel counts if its centre is covered.
         edges = rows.min(), cols.min(), rows.max(), cols.max()
         return Window(*(math.ceil(edge - 0.5) for edge in edges)).clipped(grid.window)
 
-    def inside(points: Points, of: Grid) -> NDArray[np.bool_]:
-        return np.asarray(((points >= 0) & (points <= [[of.width], [of.height]])).all(0))
-
     ours, theirs = outline(grid.window, 500), outline(other.window, 500)
     arrived = to_pixels(theirs, other, grid)
     # Far outside its zone, a projection can fold a point back into view.
     genuine = np.abs(to_pixels(arrived, grid, other) - theirs).max(0) < 1
-    covered = [ours[:, inside(to_pixels(ours, grid, other), other)], arrived[:, inside(arrived, grid) & genuine]]
+    covered = [ours[:, _inside(to_pixels(ours, grid, other), other)], arrived[:, _inside(arrived, grid) & genuine]]
     cols, rows = np.concatenate(covered, axis=1)
     if not cols.size:
         return Window(0, 0, 0, 0)
     return Window(round(rows.min()), round(cols.min()), round(rows.max()), round(cols.max()))
+
+
+def _inside(points: Points, grid: Grid) -> NDArray[np.bool_]:
+    return np.asarray(((points >= 0) & (points <= [[grid.width], [grid.height]])).all(0))
+
+
+def covered_share(grid: Grid, others: Sequence[Grid]) -> float:
+    """The share of `grid` that lies on all the others, to about a percent."""
+    box = grid.window
+    for other in others:
+        box = box.clipped(shared_window(grid, other))
+    steps = (np.arange(100) + 0.5) / 100
+    points = np.reshape(np.meshgrid(box.left + steps * box.shape[1], box.top + steps * box.shape[0]), (2, -1))
+    covered = np.all([_inside(to_pixels(points, grid, other), other) for other in others], axis=0)
+    return float(covered.mean() * box.size / grid.window.size)
 
 
 def pixel_ratio(grid: Grid, other: Grid) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Which band of one date is compared with which of the other, and the pairs that cannot be compared."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from geochange.config.schema import Job, Source
 from geochange.errors import InputError, PipelineError
@@ -24,34 +25,65 @@ def plan_dates(job: Job, arrays: Mapping[str, Raster]) -> dict[str, Date]:
 
     index = job.difference.index
     needed = INDEX_BANDS[index] if isinstance(index, str) else index
-    before = plan_date(job.before, arrays.get("before"), needed)
-    after = plan_date(job.after, arrays.get("after"), needed)
-    if renamed := _numbers_as_names(job.before, job.after, before, after):
+    first, second = (_with_index_numbers(source, needed) for source in (job.before, job.after))
+    before, after = plan_date(first, arrays.get("before"), needed), plan_date(second, arrays.get("after"), needed)
+    if renamed := _numbers_as_names(first, second, before, after):
         after = plan_date(renamed, arrays.get("after"), needed)
     if needed:
-        before, after = _index_bands(before, after, needed), _index_bands(after, before, needed)
+        before, after = (
+            _index_bands(date, other, needed) if source.bands or not _holds_index(date, needed) else date
+            for source, date, other in ((job.before, before, after), (job.after, after, before))
+        )
     elif job.difference.method != "mad":
         after = _in_step(before, after)
+    else:
+        with suppress(InputError):  # IR-MAD also compares unlike bands
+            after = _in_step(before, after)
+    if needed or (first.bands and first.bands == second.bands and job.difference.method != "mad"):
+        _refuse_two_meanings(before, after)
     return {"before": before, "after": after}
+
+
+def _with_index_numbers(source: Source, needed: tuple[str, str] | None) -> Source:
+    """A number in an index counts the bands of the file, as it does in `bands`."""
+    if source.bands or not needed or not _has_number(needed):
+        return source
+    return source.model_copy(update={"bands": tuple(int(band) if band.isdecimal() else band for band in needed)})
+
+
+def _has_number(bands: tuple[str, str]) -> bool:
+    return any(band.isdecimal() for band in bands)
+
+
+def _holds_index(date: Date, needed: tuple[str, str]) -> bool:
+    """Whether a date that chose no bands was opened with those of the index alone."""
+    return date.level is not None or _has_number(needed)
+
+
+def _differ_in_sensor(before: Date, after: Date) -> bool:
+    """If so, one code can mean two bands: B4 is red on one Landsat and near infrared on another."""
+    return len({before.sensor, after.sensor} - {None}) > 1
 
 
 def _numbers_as_names(first: Source, second: Source, before: Date, after: Date) -> Source | None:
     """One list of numbers for two files that order the same bands differently means the bands of `before`."""
     if first.bands != second.bands or not isinstance(first.bands, tuple) or before.level or after.level:
         return None
-    chosen = [band.raster.names[band.index] for band in before.bands]
-    available = [canonical(name or "") for name in after.rasters[0].names]
-    if not all(name and available.count(canonical(name)) == 1 for name in chosen):
+    if not any(isinstance(band, int) for band in first.bands):
         return None
-    numbers = tuple(available.index(canonical(str(name))) + 1 for name in chosen)
+    sensors = (before.sensor, after.sensor) if _differ_in_sensor(before, after) else (None, None)
+    chosen = [name and common_name(name, sensors[0]) for name in before.names]
+    available = [name and common_name(name, sensors[1]) for name in after.rasters[0].names]
+    if not all(name and available.count(name) == 1 for name in chosen):
+        return None
+    numbers = tuple(available.index(name) + 1 for name in chosen)
     unchanged = numbers == tuple(band.index + 1 for band in after.bands)
     return None if unchanged else second.model_copy(update={"bands": numbers})
 
 
 def _in_step(before: Date, after: Date) -> Date:
     spelled = [{canonical(name) for name in date.names if name} for date in (before, after)]
-    # B4 is red on one Landsat and near infrared on another.
-    as_spelled = spelled[0] & spelled[1] and len({before.sensor, after.sensor} - {None}) < 2
+    as_spelled = spelled[0] & spelled[1] and not _differ_in_sensor(before, after)
     names = [date.names if as_spelled else date.common_names for date in (before, after)]
     return after.with_bands(pair_bands(names[0], names[1], (before.label, after.label)))
 
@@ -59,8 +91,36 @@ def _in_step(before: Date, after: Date) -> Date:
 def _index_bands(date: Date, other: Date, needed: tuple[str, str]) -> Date:
     # A date without names pairs by position, so it goes by the other's.
     named = other if not any(date.names) and len(date.names) == len(other.names) else date
+    names = named.common_names
     wanted = [common_name(name, named.sensor) for name in needed]
-    return date.with_bands([find_band(name, named.common_names, named.label) for name in wanted])
+    # A product calls its narrow near infrared nir when it has no other.
+    wanted = ["nir" if name == "nir08" and named.level and name not in names else name for name in wanted]
+    return date.with_bands([find_band(name, names, named.label) for name in wanted])
+
+
+def _refuse_two_meanings(before: Date, after: Date) -> None:
+    if not _differ_in_sensor(before, after):
+        return
+    for first, second in unlike_bands(before, after):
+        raise InputError(
+            f"The same choice of band is {first} in {before.label} ({before.sensor}), but {second} in {after.label} "
+            f"({after.sensor}).\nChoose by the names that sensors share, as in --bands red,nir."
+        )
+
+
+def unlike_bands(before: Date, after: Date) -> list[tuple[str, str]]:
+    """The partners that both have a name, and not the same one."""
+
+    def meaning(name: str, date: Date) -> str:
+        return common_name(name, date.sensor).replace("nir08", "nir")
+
+    alike = not _differ_in_sensor(before, after)
+    return [
+        (meaning(first, before), meaning(second, after))
+        for first, second in zip(before.names, after.names, strict=False)
+        if first and second and meaning(first, before) != meaning(second, after)
+        if not (alike and canonical(first) == canonical(second))
+    ]
 
 
 def refuse_incomparable(job: Job, before: Date, after: Date) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from geochange.io.dates import Band, Date
 from geochange.io.loader import Loader
 from geochange.io.placement import Placement, View, place
 from geochange.io.raster import MASK_BAND, Raster, Stored
+from geochange.io.sampled_tiles import SampledTiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,17 +82,16 @@ class DatePatch:
         values, held = self._stored[layer]
         return layer, values[layer.indexes.index(index)], held
 
-    def stored_bands(self, step: int) -> list[Stored]:
-        """Every `step`-th stored pixel that is not tagged missing, shaped (band, pixel), for each layer."""
-        found = defaultdict(list)
-        absent: dict[Layer, Flags] = {}
-        for band, (layer, values, _) in zip(self._reader.date.bands, self._bands, strict=True):
-            stride = step * math.ceil(layer.placement.ratio)
-            found[layer].append(values[::stride, ::stride].ravel())
-            flags = absent.setdefault(layer, np.zeros(found[layer][-1].shape, bool))
-            if (more := missing(found[layer][-1], band.nodata)) is not None:
-                flags |= more
-        return [np.stack(bands)[:, ~absent[layer]] for layer, bands in found.items()]
+    def stored_bands(self) -> list[tuple[Layer, Stored, Window]]:
+        """Each band's layer, its values as the file has them, and the window of the file that they fill."""
+        return self._bands
+
+    def is_blank(self, window: Window) -> bool:
+        """Whether the first band is missing all over `window`. It costs next to nothing where it is not."""
+        (layer, values, held), nodata = self._bands[0], self._reader.date.bands[0].nodata
+        cut = values[layer.placement.source(window).clipped(held).within(held)]
+        parts = cut[:1, :1], cut[::16, ::16], cut
+        return not cut.size or all((flags := missing(part, nodata)) is not None and flags.all() for part in parts)
 
     def write(self, window: Window, out: Floats) -> Iterator[tuple[Cause, Flags]]:
         """Put the scaled bands in `out`, and yield the pixels to remove, by cause."""
@@ -158,6 +157,7 @@ class Reader:
     """The dates of a job, on one grid."""
 
     dates: tuple[DateReader, ...]
+    sampled: SampledTiles | None = None
 
     @property
     def grid(self) -> Grid:
@@ -181,7 +181,7 @@ class Reader:
             overlap = layer.placement.overlap(2 * (halo + layer.buffer))
             for window, found in zip(windows, stored, strict=True):
                 held = layer.source(window.grown(halo).clipped(self.grid.window))
-                found[layer] = loader.load(layer.raster, layer.indexes, held, overlap), held
+                found[layer] = loader.load(layer.raster, layer.indexes, held, overlap, self.sampled), held
         return [
             Patch(self, [DatePatch(date, {k: found[k] for k in date.distinct_layers}) for date in self.dates])
             for found in stored
@@ -192,6 +192,9 @@ class Reader:
 class Patch:
     reader: Reader
     dates: list[DatePatch]
+
+    def is_blank(self, window: Window) -> bool:
+        return any(date.is_blank(window) for date in self.dates)
 
     def pixels(self, window: Window) -> tuple[Pixels, Bytes | None]:
         """Both dates of `window`, and each pixel's `Cause` if any is missing."""

@@ -10,7 +10,6 @@ from rasterio import _base, _path
 from geochange.io.gdal import applied, current_settings, is_remote
 
 _WRAPPING = re.compile(r"^(/vsi(zip|tar|gzip|7z|rar)/\{?|(zip|tar|gzip|file)(\+file)?://)+")
-_TAGS_THAT_VOUCH = ("etag", "last-modified")
 
 
 def local_file(name: str) -> Path | None:
@@ -25,8 +24,7 @@ def local_file(name: str) -> Path | None:
 def stamp(name: str) -> str | None:
     """Size and modification time, or a URL's ETag; None if there is nothing to go by."""
     if is_remote(name):
-        headers = _headers(name)
-        return next((headers[key] for key in _TAGS_THAT_VOUCH if key in headers), None)
+        return _headers(name).get("etag")  # Last-Modified counts whole seconds, and some servers make it up
     if file := local_file(name):
         status = file.stat()
         return f"{status.st_size} {status.st_mtime_ns}"

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from geochange.config.schema import Job, Mask
 from geochange.config.secrets import redact
+from geochange.core.fill import fill_candidates
 from geochange.core.recipe import Recipe
-from geochange.core.validity import fill_candidates
 from geochange.errors import InputError, PipelineError
 from geochange.grid import Grid, Window
 from geochange.io.areas import PixelAreas
@@ -92,7 +92,9 @@ class Plan:
             return None
         settings = self.job.model_dump_json(exclude={"name", "compute", "output"})
         tags = [(b.raster.grid, b.name, b.nodata, b.scale, b.offset) for d in self.dates.values() for b in d.bands]
-        stamps = sorted((redact(name), found) for name, found in self.stamps.items())
+        tags += [(s.raster.grid, s.title, s.index, 1, 0) for d in self.dates.values() for s in d.screens]
+        # In the order of the dates, since two URLs may differ only in the query that is left out.
+        stamps = [(redact(name), self.stamps[name]) for name in self.files if name in self.stamps]
         return hashlib.sha256(ascii((VERSION, redact(settings), tags, stamps)).encode()).hexdigest()
 
     def refuse_changed_inputs(self) -> None:

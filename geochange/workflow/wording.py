@@ -9,6 +9,8 @@ from geochange.config.schema import Job
 from geochange.core.shift import Shift
 from geochange.grid import Grid
 from geochange.io.gdal import applied
+from geochange.io.overlap import covered_share
+from geochange.io.pairing import unlike_bands
 from geochange.io.reader import DateReader
 from geochange.workflow.plan import Plan
 
@@ -44,6 +46,10 @@ def plan_notes(plan: Plan) -> list[str]:
     notes = []
     for role, reader in zip(plan.dates, plan.reader.dates, strict=True):
         notes += _date_notes(role.capitalize(), reader)
+    unlike = unlike_bands(*plan.dates.values()) if len(plan.dates) > 1 else []
+    if unlike and plan.job.difference.method != "mad":
+        partners = ", ".join(f"{first} with {second}" for first, second in unlike[:4]) + ", ..." * (len(unlike) > 4)
+        notes.append(f"The dates name their bands differently, so they are compared in order: {partners}.")
     if plan.outline:
         learnt = plan.reader.grid
         notes.append(
@@ -62,12 +68,22 @@ def _date_notes(role: str, reader: DateReader) -> list[str]:
         if how := reader.layers[band.raster, band.index].placement.describe():
             files.setdefault(how, {})[PurePath(band.raster.label).name] = None
     notes = [f"{role}: {', '.join(names)} {'is' if len(names) == 1 else 'are'} {how}." for how, names in files.items()]
+    notes += reader.date.notes
     return notes + list(dict.fromkeys(f"{role} is masked by {screen.title}." for screen in reader.date.screens))
 
 
 def _is_cropped(reader: DateReader) -> bool:
     layers = (reader.layers[band.raster, band.index] for band in reader.date.bands)
-    return any(layer.source(reader.grid.window) != layer.raster.grid.window for layer in layers)
+    return any(
+        layer.placement.source(reader.grid.window).clipped(layer.raster.grid.window) != layer.raster.grid.window
+        for layer in layers
+    )
+
+
+def overlap_shares(plan: Plan) -> dict[str, float]:
+    """The share of each date's extent that all dates cover, whatever the area of interest."""
+    grids = {role: date.rasters[0].grid for role, date in plan.dates.items()}
+    return {role: covered_share(grid, list(grids.values())) for role, grid in grids.items()}
 
 
 def fill_notes(plan: Plan, seen: list[set[float]]) -> list[str]:
@@ -111,6 +127,7 @@ def describe_plan(plan: Plan) -> dict[str, Any]:
         "name": job.name,
         "method": method_in_words(job),
         "grid": grid_facts(plan.grid),
+        "overlap": overlap_shares(plan),
         "inputs": dates,
         "notes": plan_notes(plan),
         "outputs": {key: str(path) for key, path in job.output.paths().items()},
