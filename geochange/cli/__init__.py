@@ -25,17 +25,19 @@ def main() -> NoReturn:
     # Start-up makes many objects and next to no garbage; searching them for cycles is a tenth of a small run.
     gc.set_threshold(200_000)
     try:
-        status = _run()
+        status = _run(stops)
     except BaseException:
         if not stops:  # an interrupt inside a library can come out as any error
             raise
         print("Interrupted. No output was left half written.", file=sys.stderr)
+        if "--json" in sys.argv:
+            print('{"status": "failed", "error": "Interrupted."}')
         status = INTERRUPTED
     gc.freeze()  # nor need they be searched on the way out
     sys.exit(status)
 
 
-def _run() -> int:
+def _run(stops: list[int]) -> int:
     import click
 
     from geochange.cli.commands import commands
@@ -47,5 +49,7 @@ def _run() -> int:
         show_error(error.format_message(), getattr(error, "ctx", None))
         return WRONG_USAGE
     except GeochangeError as error:
+        if stops:
+            raise
         show_error(str(error))
         return WRONG_USAGE if isinstance(error, PipelineError) else FAILED
