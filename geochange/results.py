@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from geochange.core.mixture import Gaussian
 from geochange.core.pixels import Bytes, Floats
 
 
@@ -52,12 +54,19 @@ class Summary:
         seen = f"{percent(self.seen_share)} of the area could be seen."
         if self.verdict == "no_change":
             return f"No change found. {seen}"
+        if not self.pixels["changed"]:
+            return f"No pixel is mapped as changed. {seen}"
         size = f"{self.pixels['changed']:,} pixels" if self.changed_area_m2 is None else area(self.changed_area_m2)
         return f"Changed: {size}, {percent(self.changed_share)} of the seen ground. {seen}"
 
     def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         derived = {"statement": self.statement, "changed_share": self.changed_share, "seen_share": self.seen_share}
-        return asdict(self) | derived
+        return {key: _finite(value) for key, value in asdict(self).items()} | derived
+
+    def __repr__(self) -> str:
+        name = f" of {self.name!r}" if self.name else ""
+        return f"<geochange.Summary{name}: {self.status}. {self.statement}>"
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,15 @@ class Preview:
     sar: str | None
 
 
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(inner) for inner in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def percent(share: float) -> str:
     """A share that never rounds to none or all unless it is."""
     if 0 < share < 0.0001:
@@ -91,6 +109,10 @@ def percent(share: float) -> str:
     if 0.999 < share < 1:
         return "over 99.9%"
     return f"{100 * share:.{2 if share < 0.01 else 3}g}%"
+
+
+def in_words(gaussian: Gaussian) -> str:
+    return f"prior {gaussian.prior:.5f} mean {gaussian.mean:.6g} variance {gaussian.variance:.6g}"
 
 
 def area(square_metres: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,12 +28,13 @@ def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return apply
 
 
+_COUNT = click.IntRange(min=1)
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
 _set = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set any pipeline key. Repeatable.")
 _running = _options(
     _set,
-    click.option("--chunk", metavar="PIXELS", help="The side of a block. It never changes the result."),
-    click.option("--workers", metavar="N", help="Local threads. The default is one for each core."),
+    click.option("--chunk", type=_COUNT, metavar="PIXELS", help="The side of a block. It never changes the result."),
+    click.option("--workers", type=_COUNT, metavar="N", help="Local threads. The default is one for each core."),
     click.option("--scheduler", metavar="ADDRESS", help="A dask scheduler's address or scheduler file."),
     click.option("--overwrite", is_flag=True, help="Replace outputs that another job wrote."),
     _json,
@@ -152,7 +154,7 @@ def init(before: str, after: str) -> None:
     """
     from geochange.workflow.starter import starter_pipeline
 
-    click.echo(starter_pipeline(before, after), nl=False)
+    display.emit(starter_pipeline(before, after))
 
 
 commands.add_command(sample)
@@ -170,7 +172,7 @@ def demo(folder: str) -> None:
     """
     from geochange.workflow.demo import write_demo
 
-    click.echo(f"Wrote a simulated pair and its pipeline. Next:\n  geochange run {write_demo(folder)}")
+    display.say("Wrote a simulated pair and its pipeline. Next:", f"  geochange run {write_demo(folder)}")
 
 
 def _execute(path: str | None, as_json: bool, quiet: bool, verbose: bool, overwrite: bool, **flags: Any) -> int:
@@ -178,6 +180,8 @@ def _execute(path: str | None, as_json: bool, quiet: bool, verbose: bool, overwr
     from geochange.cli.progress import watching
     from geochange.workflow.pipeline import run_pipeline
 
+    if pipeline.compute.scheduler:  # distributed logs a lost connection as pages of tracebacks; our error is a line
+        logging.disable(logging.CRITICAL)
     with watching(quiet, verbose) as observer:
         outcome = run_pipeline(pipeline, observer, overwrite)
     return display.show_outcome(outcome, pipeline.table, as_json, quiet)

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from geochange.core.mixture import Gaussian, Mixture
+from geochange.cli.display import say
+from geochange.core.mixture import Mixture
 from geochange.engine.progress import Observer
+from geochange.results import in_words
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -20,13 +22,13 @@ class _Lines(Observer):
         self._verbose = verbose
 
     def said(self, sentence: str) -> None:
-        print(sentence, file=sys.stderr)
+        say(sentence, err=True)
 
-    def fitted(self, mixture: Mixture) -> None:
+    def fitted(self, mixture: Mixture, name: str | None) -> None:
         if self._verbose:
             lines = (
-                f"iteration {number:3}  unchanged {_class(step.unchanged)}  changed {_class(step.changed)}  "
-                f"log-likelihood {step.log_likelihood:.10g}"
+                f"{f'{name}: ' if name else ''}iteration {number:3}  unchanged {in_words(step.unchanged)}  "
+                f"changed {in_words(step.changed)}  log-likelihood {step.log_likelihood:.10g}"
                 for number, step in enumerate(mixture.trace)
             )
             self.said("\n".join(lines))
@@ -47,17 +49,13 @@ class _Bars(_Lines):
             self._progress.update(self._bars[stage], completed=done)
 
 
-def _class(gaussian: Gaussian) -> str:
-    return f"prior {gaussian.prior:.5f} mean {gaussian.mean:.6g} variance {gaussian.variance:.6g}"
-
-
 @contextmanager
 def watching(quiet: bool, verbose: bool) -> Iterator[Observer]:
-    if quiet or not sys.stderr.isatty():
+    if quiet or not (sys.stderr and sys.stderr.isatty()):
         yield Observer() if quiet else _Lines(verbose)
         return
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+    with Progress(console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=False) as progress:
         yield _Bars(verbose, progress)

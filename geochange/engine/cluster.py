@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import json
+import queue
+import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker, as_completed, default_client
+from dask.delayed import Delayed
+from distributed import Client, Future, KilledWorker, default_client, get_worker
 
 from geochange.config.secrets import redact
 from geochange.engine.progress import Observer
@@ -19,96 +23,177 @@ from geochange.errors import ClusterError, InputError
 from geochange.version import VERSION
 
 _CONNECT_SECONDS = 6
+_PATIENCE_SECONDS = 1.0  # without a result, before asking whether there is still anyone to wait for
 _TASKS_PER_THREAD = 4  # in flight; this bounds the scheduler's graph and the results that wait for the client
 
 
-@dataclass(frozen=True)
 class Cluster:
-    client: Client
-    is_local: bool = False
+    """Hands out a few tasks for each worker thread, and more as their results come in."""
+
+    is_local = False
+
+    def __init__(self, client: Client, observer: Observer) -> None:
+        self._client, self._observer = client, observer
+        self._address = redact(str(getattr(client.scheduler, "address", "its address")))
+        self._checked: set[str] = set()
+        self._is_empty, self._stopped = False, threading.Event()
 
     @property
     def threads(self) -> int:
-        return max(1, sum(self.client.nthreads().values()))
+        """Workers come and go, so each call asks again, and checks those that are new."""
+        with self._connected():
+            workers = self._client.nthreads()
+            if new := sorted(workers.keys() - self._checked):
+                self._checked.update(new)
+                for address, answer in self._client.run(_probe(), workers=new, on_error="ignore").items():
+                    _refuse_other_version(f"The worker {address}", answer)
+        was_empty, self._is_empty = self._is_empty, not workers
+        if self._is_empty and not was_empty:
+            self._observer.said(f"The cluster at {self._address} has no workers. Waiting for one; Ctrl-C stops.")
+        return max(1, sum(workers.values()))
+
+    def check(self) -> None:
+        """Show the dashboard, and make sure that the scheduler and a worker can run this geochange."""
+        with self._connected():
+            with suppress(KeyError):  # a scheduler need not have one
+                self._observer.said(f"Dashboard: {self._client.dashboard_link}")
+            _ = self.threads
+            _refuse_other_version("The scheduler", self._client.run_on_scheduler(_probe()))  # it unpickles the graph
+            if not self._is_empty:
+                return
+            # A cluster that adapts starts workers only once it has a task.
+            ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+            first = self._client.submit(_probe(), pure=False)
+        first.add_done_callback(ended.put)
+        _refuse_other_version("A worker", self._result(self._next(ended)))
 
     def run(self, work: Pass[Item, Result], consume: Callable[[Result], Any]) -> None:
-        tasks, running = work.tasks(), as_completed(loop=self.client.loop)
+        tasks, unsent, most = work.tasks(), len(work.items), 0
+        running: set[Future[Any]] = set()
+        ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         try:
-            most = 0
-            while True:
-                if running.count() <= most // 2:
-                    most = _TASKS_PER_THREAD * max(self.threads, 2)  # workers come and go
-                    running.update(self.client.compute(list(itertools.islice(tasks, most - running.count()))))
-                if running.is_empty():
-                    return
-                consume(self._result(next(running)))
-        except (KilledWorker, CancelledError, ConnectionError, TimeoutError) as error:
-            raise ClusterError(_explain(error, self.client)) from None
+            while unsent or running:
+                if unsent and len(running) <= most // 2:
+                    most = _TASKS_PER_THREAD * max(self.threads, 2)
+                    for future in self._submit(list(itertools.islice(tasks, max(most - len(running), 1))), work):
+                        running.add(future)
+                        future.add_done_callback(ended.put)
+                        unsent -= 1
+                running.remove(future := self._next(ended))
+                consume(self._result(future))
         finally:
-            running.clear()
+            for future in running:
+                future.release()
 
-    @staticmethod
-    def _result(future: Any) -> Any:
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _submit(self, tasks: list[Delayed], work: Pass[Any, Any]) -> Any:
+        with self._connected(), ExitStack() as stack:
+            if work.arrays:  # an array in memory can only reach the workers inside the graph
+                stack.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.compute(tasks)
+
+    def _next(self, ended: queue.SimpleQueue[Future[Any]]) -> Future[Any]:
+        while not self._stopped.is_set():
+            with suppress(queue.Empty):
+                return ended.get(timeout=_PATIENCE_SECONDS)
+            _ = self.threads
+        raise ClusterError("The job was stopped.")
+
+    def _result(self, future: Future[Any]) -> Any:
         try:
-            return future.result()
-        except InputError as error:
-            raise InputError(
-                f"On a worker: {error}\nEvery worker must be able to read the inputs at that path."
-            ) from None
-        except ImportError as error:
-            raise ClusterError(f"A worker cannot run geochange: {error}. Install it on every worker.") from None
+            with self._connected():
+                if (error := future.exception()) is None:
+                    return future.result()
         finally:
             future.release()
+        if isinstance(error, InputError):
+            raise InputError(f"On a worker: {error}\nEvery worker must be able to read the inputs at that path.")
+        if isinstance(error, ImportError):
+            raise ClusterError(f"A worker cannot run geochange: {error}. Install it on every worker.")
+        if isinstance(error, KilledWorker):
+            raise ClusterError(
+                f"Every worker that tried one block died; the last was {error.last_worker.address}. See its log.\n"
+                "Give the workers more memory or set a smaller --chunk, and check that each has geochange."
+            )
+        raise error
 
-
-def _explain(error: BaseException, client: Client) -> str:
-    if isinstance(error, KilledWorker):
-        return "One block killed every worker that tried it. Give the workers more memory, or set a smaller --chunk."
-    address = client.scheduler.address if client.scheduler else "the scheduler"
-    return redact(f"Lost the connection to {address}, or it cancelled the job. Check the scheduler and run again.")
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        lost = ClusterError(
+            f"Lost the scheduler at {self._address}, or it cancelled the job. Check that it is running, and run again."
+        )
+        if self._client.status != "running":
+            raise lost
+        try:
+            yield
+        except (OSError, CancelledError):
+            raise lost from None
+        except Exception:
+            if self._client.status != "running":  # a client that is closing fails in many ways
+                raise lost from None
+            raise
 
 
 @contextmanager
 def open_cluster(scheduler: str | None, observer: Observer) -> Iterator[Cluster | None]:
     """The cluster at an address or in a scheduler file, or else the active one, if there is any."""
     with ExitStack() as stack:
-        if scheduler:
-            client = stack.enter_context(_connect(scheduler))
-        else:
-            try:
-                client = default_client()
-            except ValueError:
-                client = None
-        if client:
-            _check_versions(client)
-            observer.said(f"Dashboard: {client.dashboard_link}")
-            if not client.nthreads():
-                observer.said("The cluster has no workers yet. Waiting for one.")
-        yield Cluster(client) if client else None
+        client = stack.enter_context(_connect(scheduler)) if scheduler else _active_client()
+        cluster = Cluster(client, observer) if client else None
+        if cluster:
+            cluster.check()
+        yield cluster
+
+
+def _active_client() -> Client | None:
+    with suppress(ValueError):
+        get_worker()
+        return None  # a task that waited for other tasks could hold the only thread that might run them
+    with suppress(ValueError):
+        client: Client = default_client()
+        return None if client.asynchronous else client
+    return None
 
 
 def _connect(scheduler: str) -> Client:
-    is_file = Path(scheduler).is_absolute()
-    if is_file and not Path(scheduler).is_file():  # dask would wait for it without end
-        raise ClusterError(f"The scheduler file {scheduler} does not exist. Start `dask scheduler` first.")
-    where = {"scheduler_file" if is_file else "address": scheduler}
+    address = _address_in(Path(scheduler)) if Path(scheduler).is_absolute() else scheduler
     try:
-        return Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # whatever listens at a wrong port can answer anything
+        where = address if address == scheduler else f"{address} (from {scheduler})"
         raise ClusterError(
-            redact(f"No dask scheduler answers at {scheduler}: {error}.\nCheck the address, and that it is running.")
+            redact(f"No dask scheduler answers at {where}: {error}.\nCheck the address, and that it is running.")
         ) from None
 
 
-def _check_versions(client: Client) -> None:
+def _address_in(file: Path) -> str:
+    """Read here, since dask waits without end for a file that is missing."""
+    try:
+        return str(json.loads(file.read_bytes())["address"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it holds no address"
+        raise ClusterError(
+            f"Cannot use the scheduler file {file}: {cause}.\nStart `dask scheduler --scheduler-file {file}` first."
+        ) from None
+
+
+def _probe() -> Callable[[], str]:
+    expected = VERSION
+
     def installed() -> str:  # a local function travels by value, so it runs where geochange is missing
         try:
-            return f"geochange {__import__('geochange').__version__}"
+            if (version := __import__("geochange").__version__) == expected:
+                __import__("geochange.engine.finishing")  # and with it every library that a task needs
+            return f"geochange {version}"
         except Exception as error:
             return f"no working geochange ({error})"
 
-    found = {f"The worker {address}": answer for address, answer in client.run(installed).items()}
-    found["The scheduler"] = client.run_on_scheduler(installed)  # it unpickles the graph
-    for who, answer in found.items():
-        if answer != f"geochange {VERSION}":
-            raise ClusterError(f"{who} has {answer}, but this is geochange {VERSION}.\nInstall the same version there.")
+    return installed
+
+
+def _refuse_other_version(who: str, answer: str) -> None:
+    if answer != f"geochange {VERSION}":
+        raise ClusterError(f"{who} has {answer}, but this is geochange {VERSION}.\nInstall the same version there.")

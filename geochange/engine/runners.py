@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from dask import base, threaded
@@ -18,6 +18,7 @@ from dask.system import CPU_COUNT
 from geochange.config.schema import Compute
 from geochange.engine.progress import Observer
 from geochange.engine.tasks import Item, Pass, Result, single_threaded
+from geochange.errors import GeochangeError
 from geochange.io.loader import OpenFiles
 from geochange.io.rims import Rims
 
@@ -32,27 +33,40 @@ class Runner(Protocol):
     def run(self, work: Pass[Item, Result], consume: Callable[[Result], Any]) -> None:
         """Hand each task's result to `consume`, here, one at a time and in any order."""
 
+    def stop(self) -> None:
+        """Make every `run`, in any thread, raise instead of waiting for more results."""
+
 
 @dataclass(frozen=True)
 class Threads:
     threads: int
     is_local: bool = True
+    _stopped: threading.Event = field(default_factory=threading.Event)
 
     def run(self, work: Pass[Item, Result], consume: Callable[[Result], Any]) -> None:
         turn = threading.Lock()
 
         def in_turn(result: Result) -> None:
+            if self._stopped.is_set():
+                raise GeochangeError("The job was stopped.")
             with turn:
                 consume(result)
 
         with OpenFiles(None if work.sparse else Rims()) as files:
             self.compute(list(work.tasks(files, in_turn)))
 
-    def compute(self, tasks: Sequence[Delayed]) -> Any:
+    def compute(self, tasks: Sequence[Delayed], on_failure: Callable[[], None] = lambda: None) -> Any:
         # Leaving the pool waits for running tasks, so that none is still writing when a failed job cleans up.
         with single_threaded, ThreadPoolExecutor(self.threads) as pool:
-            # Naming the scheduler by a string would import all of distributed.
-            return base.compute(*tasks, scheduler=threaded.get, pool=pool, optimize_graph=False)
+            try:
+                # Naming the scheduler by a string would import all of distributed.
+                return base.compute(*tasks, scheduler=threaded.get, pool=pool, optimize_graph=False)
+            except BaseException:
+                on_failure()
+                raise
+
+    def stop(self) -> None:
+        self._stopped.set()
 
 
 @dataclass(frozen=True)
@@ -79,6 +93,9 @@ class Watched:
 
         self.observer.advanced(work.name, 0, len(work.items))
         self.runner.run(work, counted)
+
+    def stop(self) -> None:
+        self.runner.stop()
 
 
 @contextmanager

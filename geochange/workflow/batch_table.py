@@ -1,7 +1,7 @@
 """A batch's table of results, with a row for each pair."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from geochange.io.staging import Staging
@@ -15,7 +15,7 @@ _HEADER = ",".join(_COLUMNS)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def check_table(path: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+def check_table(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
     """Each run renews its own table. Any other file of that name, or a table with added columns, is the user's."""
     is_ours = False
     if path.is_file():

@@ -17,11 +17,14 @@ from geochange.core.regions import BlockVerdict
 from geochange.engine.finishing import Finisher
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner, open_runner
+from geochange.errors import PipelineError
 from geochange.grid import Window
-from geochange.results import Summary
+from geochange.results import Summary, in_words, percent
+from geochange.workflow.faults import explained
 from geochange.workflow.fit import Fitted
 from geochange.workflow.job import Order
-from geochange.workflow.outputs import Tally, delta_bands, find_regions, summarise
+from geochange.workflow.outputs import Tally, find_regions, summarise
+from geochange.workflow.targets import bands_of
 from geochange.workflow.wording import method_in_words
 
 if TYPE_CHECKING:
@@ -39,11 +42,18 @@ class MixtureFit(Mixture):
     def of(cls, mixture: Mixture, histogram: Histogram) -> MixtureFit:
         return cls(**vars(mixture), histogram=histogram)
 
+    @explained()
     def plot(self, iteration: int | None = None) -> Figure:
         """The histogram, both weighted Gaussians and the threshold. `iteration` picks a step; 0 is the start."""
         from geochange.report.plots import plot_fit
 
         return plot_fit(self.histogram, self, threshold=self.threshold, iteration=iteration)
+
+    def __repr__(self) -> str:
+        ending = "converged" if self.converged else "not converged"
+        threshold = "none" if self.threshold is None else f"{self.threshold:.6g}"
+        lines = [f"<geochange.MixtureFit: threshold {threshold}, {ending} after {len(self.trace) - 1} iterations>"]
+        return "\n".join([*lines, f"  unchanged  {in_words(self.unchanged)}", f"  changed    {in_words(self.changed)}"])
 
 
 class Detection:
@@ -73,36 +83,41 @@ class Detection:
     @cached_property
     def delta(self) -> xr.DataArray:
         """After minus before, normalised but not smoothed, as (band, y, x)."""
-        return self._layer("delta", np.float32, np.nan, delta_bands(self._fitted.plan))
+        return self._layer("delta", np.float32, np.nan, bands_of(self._fitted.plan, "delta"))
 
     @cached_property
     def summary(self) -> Summary:
         """Pixel counts, the changed area and the notes. The first use classifies the scene."""
         return summarise(self._fitted, self._tally)
 
-    def plot(self) -> Figure:
+    @explained()
+    def plot(self, iteration: int | None = None) -> Figure:
         """The difference image beside the histogram, the fitted classes and the threshold."""
         from geochange.report.plots import plot_fit
 
         image = self._tally.thumbnails["difference"]
-        return plot_fit(self._fitted.histogram, self.mixture, threshold=self.threshold, difference=image)
+        return plot_fit(
+            self._fitted.histogram, self.mixture, threshold=self.threshold, iteration=iteration, difference=image
+        )
 
+    @explained()
     def write(self, mask: str | os.PathLike[str], *, overwrite: bool = False, **outputs: Any) -> Summary:
         """Write the mask, and any other key of `output`, as in `write("change.tif", report="report.html")`."""
-        output = build_job({"output": {"mask": mask, **outputs}}).output
-        plan = replace(self._fitted.plan, job=self._fitted.plan.job.model_copy(update={"output": output}))
+        job = self._fitted.plan.job
+        output = build_job({"name": job.name, "output": {"mask": mask, **outputs}}).output
+        if output.mask is None:
+            raise PipelineError("write needs the path of the mask, such as write('change.tif').")
+        plan = replace(self._fitted.plan, job=job.model_copy(update={"output": output}))
         order = Order.of(plan, plan.fingerprint, overwrite)
-        with open_runner(plan.job.compute, Observer()) as runner:
-            if "report" in order.targets and self._fitted.measured.glimpse is None:
-                return order.fulfil(runner, Observer())  # its pictures of the dates come from the first pass
-            fitted = self._for(runner)
-            return order.fulfil(runner, Observer(), replace(fitted, measured=replace(fitted.measured, plan=plan)))
+        with open_runner(job.compute, Observer()) as runner:
+            return order.fulfil(runner, Observer(), self._for(runner))
 
     def __repr__(self) -> str:
         plan, changed = self._fitted.plan, self.mixture.changed
+        seen = percent(self._fitted.measured.histogram.total / plan.reader.grid.window.size)
         lines = [
             f"<geochange.Detection: {self.verdict}>",
-            f"  {self.reason}",
+            f"  {self.reason} {seen} of the area{' and its margin' if plan.outline else ''} could be seen.",
             f"  method     {method_in_words(plan.job)} on {', '.join(plan.band_names[:12])}",
             f"  grid       {plan.grid.width} x {plan.grid.height} pixels",
         ]
@@ -121,6 +136,7 @@ class Detection:
         return replace(self._fitted, measured=replace(measured, image=replace(measured.image, cache=None)))
 
     @cached_property
+    @explained()
     def _verdicts(self) -> dict[Window, BlockVerdict]:
         job = self._fitted.plan.job
         if not job.min_area_m2:
@@ -129,6 +145,7 @@ class Detection:
             return find_regions(self._for(runner), runner)
 
     @cached_property
+    @explained()
     def _tally(self) -> Tally:
         plan = self._fitted.plan
         tally = Tally.with_thumbnails(plan.frame)
@@ -138,7 +155,7 @@ class Detection:
         return tally
 
     def _layer(self, name: str, dtype: type, nodata: float, bands: list[str] | None = None) -> xr.DataArray:
-        from geochange.engine.arrays import lazy_layer
+        from geochange.engine.layers import lazy_layer
 
         plan = self._fitted.plan
         # Files can be read again wherever the cache is missing. Arrays must be in the graph for that.
@@ -146,4 +163,4 @@ class Detection:
         finisher = Finisher(fitted.classifier, None, frozenset({name}))
         work = finisher.over_blocks(name, finisher.layer, plan.arrays, self._verdicts if name == "mask" else {})
         blocks = [block.window for block in work.items]
-        return lazy_layer(work.tasks(), blocks, plan.grid, dtype, nodata, bands or ()).rename(name)
+        return lazy_layer(work, blocks, plan.grid, dtype, nodata, bands or ())

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
-from geochange.io.polygons import check_polygon_path
-from geochange.io.staging import Staging, refuse_inputs, sweep
+from geochange.io.staging import Staging, refuse_inputs
+from geochange.io.stamps import local_file
 from geochange.results import Summary
 from geochange.workflow.fit import Fitted, fit, measure
 from geochange.workflow.outputs import draft_outputs
 from geochange.workflow.plan import Plan
 from geochange.workflow.provenance import earlier_summary
+from geochange.workflow.targets import RASTERS, check_formats, least_seen, require_room
 
 
 @dataclass(frozen=True)
@@ -30,18 +32,20 @@ class Order:
     @classmethod
     def of(cls, plan: Plan, fingerprint: str | None, overwrite: bool, protected: Sequence[Path] = ()) -> Order:
         """Raises at once if an output must not, or cannot, be written. `protected` are inputs beside the plan's."""
-        output, inputs = plan.job.output, [*plan.local_inputs, *protected]
-        wanted = dict(sorted(output.paths().items(), key=lambda item: item[0] == "mask"))
+        behind_arrays = [file for array in plan.arrays.values() for name in array.files if (file := local_file(name))]
+        inputs = [*plan.local_inputs, *behind_arrays, *protected]
+        wanted = dict(sorted(plan.job.output.paths().items(), key=lambda item: item[0] == "mask"))
         refuse_inputs(wanted.values(), inputs)
-        if output.polygons:
-            check_polygon_path(output.polygons, plan.grid)
+        check_formats(wanted, plan.grid)
         targets, earlier = wanted, None
-        if output.mask and (earlier := earlier_summary(output.mask, fingerprint)):
-            targets = {key: path for key, path in wanted.items() if not _is_current(path, output.mask, earlier)}
+        if (mask := wanted.get("mask")) and (earlier := _written_as("mask", mask, fingerprint)):
+            targets = {
+                key: path for key, path in wanted.items() if not _is_current(key, path, mask, earlier, fingerprint)
+            }
             earlier = replace(earlier, name=plan.job.name, outputs={key: str(path) for key, path in wanted.items()})
-        return cls(
-            plan, targets, Staging(list(targets.values()), inputs=inputs, overwrite=overwrite), fingerprint, earlier
-        )
+        staging = Staging(list(targets.values()), inputs=inputs, overwrite=overwrite)
+        require_room(plan, targets, least_seen(plan))
+        return cls(plan, targets, staging, fingerprint, earlier)
 
     @property
     def finished(self) -> Summary | None:
@@ -49,21 +53,44 @@ class Order:
         return None if self.targets else self.earlier
 
     def fulfil(self, runner: Runner, observer: Observer, fitted: Fitted | None = None) -> Summary:
-        for folder in {path.parent for path in self.plan.job.output.paths().values()}:
-            sweep(folder)
+        """`fitted` spares the first pass: it is the fit of a batch, or one that the library made earlier."""
         if self.finished:
             return self.finished
-        fitted = fitted or fit(measure(self.plan, runner))
-        observer.fitted(fitted.decision.mixture)
+        fitted = self._own(fitted, runner) if fitted else fit(measure(self.plan, runner))
+        observer.fitted(fitted.decision.mixture, self.plan.job.name)
+        if not self.plan.outline:
+            require_room(self.plan, self.targets, fitted.measured.histogram.total)
         with self.staging as staging:
             summary = draft_outputs(fitted, self.targets, staging, runner, self.fingerprint)
             self.plan.refuse_changed_inputs()
             staging.commit()
         return summary
 
+    def _own(self, fitted: Fitted, runner: Runner) -> Fitted:
+        """The same fit, for the outputs of this order."""
+        if "report" in self.targets and fitted.measured.glimpse is None:  # its pictures come from the first pass
+            again = measure(self.plan, runner)
+            return replace(fitted, measured=replace(again, histogram=fitted.measured.histogram))
+        return replace(fitted, measured=replace(fitted.measured, plan=self.plan))
 
-def _is_current(path: Path, mask: Path, earlier: Summary) -> bool:
-    """Whether `path` was written with this mask or after it, and so is not left from another job."""
+
+def _written_as(key: str, raster: Path, fingerprint: str | None) -> Summary | None:
+    """The summary of the run that wrote `raster`, if that was this job and wrote it as no other output."""
+    earlier = earlier_summary(raster, fingerprint)
+    is_another = earlier and any(path == str(raster) for other, path in earlier.outputs.items() if other != key)
+    return None if is_another else earlier
+
+
+def _is_current(key: str, path: Path, mask: Path, earlier: Summary, fingerprint: str | None) -> bool:
+    """Whether `path` is this job's. Only rasters say so; any other file must have come with the mask or after it."""
+    if key in RASTERS:
+        return key == "mask" or _written_as(key, path, fingerprint) is not None
     if not path.is_file():
         return False
-    return str(path) in earlier.outputs.values() or path.stat().st_mtime_ns >= mask.stat().st_mtime_ns
+    if (
+        then := earlier.outputs.get(key)
+    ) and "mask" in earlier.outputs:  # a folder of results may have been moved as a whole
+        moved = os.path.normpath(mask.parent / os.path.relpath(then, Path(earlier.outputs["mask"]).parent))
+        if str(path) in (then, moved):
+            return True
+    return path.stat().st_mtime_ns >= mask.stat().st_mtime_ns

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from geochange.config.load import build_job, load_pipeline
-from geochange.core.histogram import Histogram
+from geochange.config.schema import Section
 from geochange.core.mixture import fit_histogram
 from geochange.core.pixels import Floats
 from geochange.engine.progress import Observer
@@ -24,6 +24,7 @@ from geochange.io.loader import Loader
 from geochange.io.reader import Reader
 from geochange.results import Failure, Summary
 from geochange.workflow.detection import Detection, MixtureFit
+from geochange.workflow.faults import explained
 from geochange.workflow.fit import fit, measure
 from geochange.workflow.job import Order
 from geochange.workflow.pipeline import run_pipeline
@@ -34,13 +35,14 @@ if TYPE_CHECKING:
 
 __all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
 
-_PATHS_AND_KEYS = (str, os.PathLike, dict)
+_NOT_ARRAYS = str, os.PathLike, Section, type(None)
 
 
-def detect(before: Any, after: Any, *, overwrite: bool = False, **keys: Any) -> Detection:
+@explained()
+def detect(before: Any = None, after: Any = None, *, overwrite: bool = False, **keys: Any) -> Detection:
     """Fit the change between two dates, each a path, a pipeline's dict of keys, or an array.
 
-    Keywords are pipeline keys. With `output`, the files are written at once.
+    Keywords are pipeline keys. With `output`, the files are written at once. `image` takes a ready-made difference.
 
         result = geochange.detect("2023.tif", "2024.tif", difference={"index": "nbr", "direction": "decrease"})
         result.write("burn.tif")
@@ -54,6 +56,7 @@ def detect(before: Any, after: Any, *, overwrite: bool = False, **keys: Any) -> 
     return Detection(fitted)
 
 
+@explained()
 def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
     """Both dates on one grid as lazy, scaled `float32` (band, y, x), NaN where missing. Keywords are pipeline keys.
 
@@ -61,7 +64,8 @@ def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
     """
     import xarray as xr
 
-    from geochange.engine.arrays import lazy_layer
+    from geochange.engine.arrays import OPENED_FROM
+    from geochange.engine.layers import lazy_layer
 
     # A radar unit changes no value here, and is only needed to detect.
     plan = _plan({"before": before, "after": after}, keys, comparing=False)
@@ -73,8 +77,9 @@ def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
     dates = {}
     for role, date in zip(plan.dates, reader.dates, strict=True):
         read = _ReadDate(Reader((date,)), plan.frame, plan.outline)
-        tasks = Pass(role, read, blocks, read.reader, read.reach, plan.arrays).tasks()
-        dates[role] = lazy_layer(tasks, blocks, plan.grid, np.float32, np.nan, plan.band_labels)
+        work = Pass(role, read, blocks, read.reader, read.reach, plan.arrays)
+        dates[role] = lazy_layer(work, blocks, plan.grid, np.float32, np.nan, plan.band_labels)
+        dates[role].encoding[OPENED_FROM] = list(map(str, plan.local_inputs))
     return xr.Dataset(dates)
 
 
@@ -101,38 +106,41 @@ class _ReadDate:
         return values
 
 
+@explained()
 def fit_mixture(image: Any, alpha: float = 0.5, max_iter: int = 500, tol: float = 1e-9) -> MixtureFit:
     """Two free Gaussians fitted to every valid value of a numpy, dask or xarray array, as in the published method.
 
     fit = geochange.fit_mixture(abs(after - before))
     changed = abs(after - before) > fit.threshold
     """
+    from geochange.engine.arrays import histogram_of
+
     em = build_job({"em": {"alpha": alpha, "max_iter": max_iter, "tol": tol}}).em
-    if isinstance(image, np.ndarray | Sequence):
-        histogram = Histogram.of(image)
-    else:
-        from geochange.engine.arrays import histogram_of
-
-        histogram = histogram_of(image)
-    return MixtureFit.of(fit_histogram(histogram, **dict(em)), histogram)
+    histogram = histogram_of(image)
+    return MixtureFit.of(fit_histogram(histogram, **em.model_dump(exclude_none=True)), histogram)
 
 
+@explained()
 def run(
-    pipeline: str | os.PathLike[str], *, overwrite: bool = False, set: Sequence[str] = ()
+    pipeline: str | os.PathLike[str], *, overwrite: bool = False, set: str | Sequence[str] = ()
 ) -> Summary | list[Summary | Failure]:
     """Run a pipeline file. `set` holds `key.path=value` overrides.
 
     One pair gives its `Summary` or raises. A batch gives a `Summary` or a `Failure` for each pair.
     """
-    return run_pipeline(load_pipeline(pipeline, set), Observer(), overwrite)
+    return run_pipeline(load_pipeline(pipeline, [set] if isinstance(set, str) else set), Observer(), overwrite)
 
 
 def _plan(dates: dict[str, Any], keys: dict[str, Any], *, comparing: bool = True) -> Plan:
-    arrays = {}
-    for role, date in dates.items():
-        if not isinstance(date, _PATHS_AND_KEYS):
+    """An array can stand wherever a date's path can."""
+    keys, arrays = keys | dates, {}
+    for role in ("before", "after", "image"):
+        source = keys.get(role)
+        source = source if isinstance(source, dict) else {"path": source}
+        if not isinstance(source.get("path"), _NOT_ARRAYS):
             from geochange.engine.arrays import as_input
 
-            arrays[role] = as_input(date, role)
-            dates[role] = {"path": arrays[role].raster.path}
-    return make_plan(build_job(keys | dates), arrays, comparing=comparing)
+            arrays[role] = array = as_input(source["path"], role)
+            is_settled = array.is_screened and f"{role}.nodata" not in keys
+            keys[role] = ({"nodata": "none"} if is_settled else {}) | source | {"path": array.raster.path}
+    return make_plan(build_job(keys), arrays, comparing=comparing)

@@ -29,9 +29,7 @@ from geochange.version import VERSION
 from geochange.workflow import provenance, wording
 from geochange.workflow.fit import Fitted, nothing_valid
 from geochange.workflow.plan import Plan
-
-RASTERS = ("mask", "difference", "probability", "delta")
-PICTURES = ("plot", "report")
+from geochange.workflow.targets import PICTURES, RASTERS, bands_of
 
 
 @dataclass
@@ -111,21 +109,10 @@ def draft_outputs(
     return summary
 
 
-def delta_bands(plan: Plan) -> list[str]:
-    job = plan.job
-    if job.difference.method == "mad":
-        return [f"MAD {number + 1}" for number in range(min(len(date.bands) for date in plan.dates.values()))]
-    if job.difference.index:
-        return [wording.index_name(job)]
-    return [f"{name} (dB)" if job.sar else name for name in plan.band_names]
-
-
 def _raster_writer(plan: Plan, key: str, draft: Path, target: Path) -> CogWriter:
+    bands = bands_of(plan, key)
     if key == "mask":
-        return CogWriter(
-            draft, plan.grid, dtype="uint8", bands=["change"], nodata=NODATA, colours=COLOURS, shown_as=target
-        )
-    bands = delta_bands(plan) if key == "delta" else [key]
+        return CogWriter(draft, plan.grid, dtype="uint8", bands=bands, nodata=NODATA, colours=COLOURS, shown_as=target)
     return CogWriter(draft, plan.grid, dtype="float32", bands=bands, nodata=np.nan, shown_as=target)
 
 
@@ -141,13 +128,11 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
         notes.append("The mixture and the threshold were fitted to the whole batch.")
     if not mixture.converged:
         notes.append(f"The fit did not converge in {len(mixture.trace) - 1} iterations. Raise em.max_iter.")
-    # The fit may have found its change outside the area of interest, in another pair, or in regions too small to keep.
-    found_elsewhere = decision.verdict == "change" and not tally.changed
     return Summary(
         status="done",
         name=plan.job.name,
         verdict=decision.verdict,
-        reason=decision.reason + " No pixel of the mapped area is in the changed class." * found_elsewhere,
+        reason=decision.reason + ("" if tally.changed else _why_none_is_mapped(fitted)),
         threshold=decision.threshold,
         overruled=decision.overruled,
         mixture={"unchanged": asdict(mixture.unchanged), "changed": asdict(mixture.changed)},
@@ -167,3 +152,13 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
         version=VERSION,
         outputs={key: str(path) for key, path in plan.job.output.paths().items()},
     )
+
+
+def _why_none_is_mapped(fitted: Fitted) -> str:
+    """The verdict is the fit's, which sees more ground than is mapped, and regions of any size."""
+    if fitted.decision.verdict == "no_change":
+        return ""
+    plan = fitted.plan
+    what = f"No changed region of {plan.job.min_area_m2:,g} m² or more" if plan.job.min_area_m2 else "No changed pixel"
+    where = "the area of interest" if plan.outline else "this pair"
+    return f" {what} lies in {where}."

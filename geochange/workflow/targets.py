@@ -1,0 +1,63 @@
+"""What each output needs before any work: a name that suits its format, and room on its disk."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from geochange.errors import OutputError
+from geochange.grid import Grid
+from geochange.io.polygons import check_polygon_path
+from geochange.io.scratch import nearest_existing, require_space
+from geochange.workflow import wording
+from geochange.workflow.plan import Plan
+
+RASTERS = ("mask", "difference", "probability", "delta")
+PICTURES = ("plot", "report")
+
+_FORMATS = {
+    **dict.fromkeys(RASTERS, ("a GeoTIFF", (".tif", ".tiff"))),
+    "plot": ("a picture", (".png", ".svg", ".pdf", ".jpg", ".jpeg")),
+    "report": ("a web page", (".html", ".htm")),
+    "summary": ("JSON", (".json",)),
+}
+# Lower bounds on a draft with its overviews, in bytes for each pixel and band that is not nodata.
+_MASK_BYTES, _FLOAT_BYTES = 1 / 64, 16 / 3
+
+
+def check_formats(paths: Mapping[str, Path], grid: Grid) -> None:
+    for key, path in paths.items():
+        if key == "polygons":
+            check_polygon_path(path, grid)
+            continue
+        kind, endings = _FORMATS[key]
+        if path.suffix.lower() not in endings and not path.is_dir():
+            raise OutputError(f"cannot write {path}: the {key} is {kind}. End its name in {' or '.join(endings)}.")
+
+
+def least_seen(plan: Plan) -> int:
+    """How many pixels to plan for before any is read. A mosaic or an area of interest may be nearly empty."""
+    is_mosaic = any(len(raster.files) > 1 for date in plan.dates.values() for raster in date.rasters)
+    return 1 if is_mosaic or plan.outline else plan.frame.size
+
+
+def require_room(plan: Plan, targets: Mapping[str, Path], pixels: int) -> None:
+    """All drafts exist at once, so those on one disk add up."""
+    disks: dict[int, dict[Path, float]] = defaultdict(dict)
+    for key, path in targets.items():
+        if key in RASTERS:
+            size = _MASK_BYTES if key == "mask" else _FLOAT_BYTES * len(bands_of(plan, key))
+            disks[nearest_existing(path.parent).stat().st_dev][path] = 1 + size * pixels
+    for sizes in disks.values():
+        require_space(next(iter(sizes)).parent, int(sum(sizes.values())), ", ".join(path.name for path in sizes))
+
+
+def bands_of(plan: Plan, key: str) -> list[str]:
+    """The names of the bands of a raster output."""
+    job = plan.job
+    if key != "delta":
+        return ["change" if key == "mask" else key]
+    if job.difference.method == "mad":
+        return [f"MAD {number + 1}" for number in range(min(len(date.bands) for date in plan.dates.values()))]
+    if job.difference.index:
+        return [wording.index_name(job)]
+    return [f"{name} (dB)" if job.sar else name for name in plan.band_names]
