@@ -14,7 +14,7 @@ from geochange.core.detector import Decision
 from geochange.core.histogram import Codes, decode
 from geochange.core.pixels import NODATA, Bytes, Flags, Floats
 from geochange.core.validity import Cause
-from geochange.engine.differencing import MISSING_CODE, DifferenceImage
+from geochange.engine.differencing import BLANK_CODE, MISSING_CODE, DifferenceImage
 from geochange.grid import Grid, Window
 from geochange.io.cog import CELL
 from geochange.io.loader import Loader
@@ -63,6 +63,12 @@ class Classifier:
         layers = {name: np.empty(block.shape, np.float32) for name in ("difference", "probability") if name in wanted}
         for cell in block.split(*CELL):
             wider, place = self._wider(cell), cell.within(block)
+            own = codes[self.in_scene(cell).within(held)]
+            if own[0, 0] == BLANK_CODE and (own == BLANK_CODE).all():
+                mask[place] = NODATA
+                for layer in layers.values():
+                    layer[place] = np.nan
+                continue
             image, inner = decode(codes[wider.within(held)], self.image.centre), self.in_scene(cell).within(wider)
             if "difference" in layers:
                 layers["difference"][place] = image[inner]
@@ -98,8 +104,10 @@ def _causes(mask: Bytes, codes: Codes, inside: Flags | None) -> Counter[str]:
     found: Counter[str] = Counter()
     if inside is not None:
         found["outside_aoi"] = inside.size - int(np.count_nonzero(inside))
-    if mask.max() == NODATA:
-        for cause in Cause:
+    left = int(np.count_nonzero(mask == NODATA))
+    for cause in (Cause.MISSING, *(cause for cause in Cause if cause != Cause.MISSING)):
+        if left:
             flags = codes == MISSING_CODE + int(cause)
-            found[cause.name.lower()] = int(np.count_nonzero(flags if inside is None else flags & inside))
+            left -= (count := int(np.count_nonzero(flags)))
+            found[cause.name.lower()] = count if inside is None else int(np.count_nonzero(flags & inside))
     return found

@@ -10,15 +10,17 @@ import numpy as np
 from geochange.core.detector import Difference
 from geochange.core.histogram import BINS, Codes, Counts, count, encode
 from geochange.core.pixels import Floats, Pixels
+from geochange.core.validity import Cause
 from geochange.engine.thumbnail import Thumbnail
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-from geochange.io.code_cache import CodeCache
 from geochange.io.loader import Loader
 from geochange.io.reader import Patch, Reader
+from geochange.io.spill import Spill
 
 # The code of NaN. A missing pixel's code is this plus its `Cause`, which is still NaN.
 MISSING_CODE = int(encode(np.array([np.nan]), 0.0)[0])
+BLANK_CODE = MISSING_CODE + int(Cause.MISSING)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class DifferenceImage:
     difference: Difference
     centre: float
     tiling: Tiling
-    cache: CodeCache | None = None
+    cache: Spill | None = None
 
     def reach(self, window: Window) -> list[Window]:
         """The pixels of the dates that `window` depends on."""
@@ -50,12 +52,14 @@ class DifferenceImage:
         glimpses: list[tuple[Window, Floats]] = []
         everything, filled = np.empty(block.size, np.uint16), 0
         for cell in self.tiling.cells(block):
+            if patch.is_blank(cell):  # most of a sparse mosaic: neither counted nor kept
+                continue
             codes = everything[filled : filled + cell.size].reshape(cell.shape)
             codes[:] = self._cell(patch, cell, thumbnail, glimpses)
             filled += cell.size
             if self.cache:
                 self.cache.put(cell, codes)
-        counts = count(everything)
+        counts = count(everything[:filled])
         used = np.arange(BINS, dtype=np.uint16)[counts > 0]
         return Counted(used, counts[used], [date.fills_seen for date in patch.dates], glimpses)
 
@@ -66,17 +70,18 @@ class DifferenceImage:
             codes[shared.within(window)] = found[shared.within(part)]
         return codes
 
-    def _cached(self, cache: CodeCache, window: Window) -> Iterator[tuple[Window, Codes]]:
+    def _cached(self, cache: Spill, window: Window) -> Iterator[tuple[Window, Codes]]:
         for cell in self.tiling.cells(self.tiling.cover(window)):
-            rows = cell._replace(top=max(cell.top, window.top), bottom=min(cell.bottom, window.bottom))
-            yield rows, cache.get(cell, rows.top, rows.bottom)
+            part = cell._replace(top=max(cell.top, window.top), bottom=min(cell.bottom, window.bottom))
+            yield part, cache.get(cell, part.within(cell)[0]) if cell in cache else _blank(part)
 
     def _computed(self, window: Window, loader: Loader) -> Iterator[tuple[Window, Codes]]:
         # Cells are small only when a whole output block of their inputs would not fit in memory.
         fits = self.tiling.block == self.tiling.output_block
         for block in [self.tiling.cover(window)] if fits else self.tiling.blocks(window):
             (patch,) = self.reader.load([block], loader, self.difference.halo)
-            yield from ((cell, self._cell(patch, cell)) for cell in self.tiling.cells(block))
+            for cell in self.tiling.cells(block):
+                yield cell, _blank(cell) if patch.is_blank(cell) else self._cell(patch, cell)
 
     def _cell(
         self,
@@ -96,6 +101,10 @@ class DifferenceImage:
         if causes is not None:
             np.copyto(codes, causes[inner] + np.uint16(MISSING_CODE), where=causes[inner] > 0)
         return codes
+
+
+def _blank(window: Window) -> Codes:
+    return np.broadcast_to(np.uint16(BLANK_CODE), window.shape)
 
 
 def _cropped(pixels: Pixels, inner: tuple[slice, slice]) -> Pixels:

@@ -46,7 +46,7 @@ class Tiling:
             width = _whole((1, extent.right + _LEAD), cell)[1]
         # Small blocks are quicker where threads can share the tiles along their edges. Workers cannot, and the
         # sources of a VRT have their tiles anywhere.
-        shares_edges = is_local and all(len(layer.raster.files) == 1 for layer in layers)
+        shares_edges = is_local and not any(layer.raster.is_array or layer.raster.is_compound for layer in layers)
         most = min(
             _BLOCK_PIXELS, (_SMALL_BLOCK_BYTES if shares_edges else _BLOCK_BYTES) / weight, extent.size / (4 * threads)
         )

@@ -15,6 +15,7 @@ from geochange.grid import Window
 from geochange.io.gdal import reading
 from geochange.io.raster import Raster, Stored
 from geochange.io.rims import Rims
+from geochange.io.sampled_tiles import SampledTiles
 
 # For each array by name: pieces of it, as (top, left, values).
 Chunks = Mapping[str, list[tuple[int, int, Stored]]]
@@ -39,13 +40,15 @@ class OpenFiles:
         while self._idle:
             self._idle.pop()[1].close()
 
-    def read(self, raster: Raster, indexes: tuple[int, ...], window: Window, overlap: int) -> Stored:
+    def read(
+        self, raster: Raster, indexes: tuple[int, ...], window: Window, overlap: int, sampled: SampledTiles | None
+    ) -> Stored:
+        def from_file(out: Stored, part: Window) -> None:
+            raster.read_into(out, dataset, indexes, part)
+
         empty = partial(raster.empty, indexes)
+        decode = sampled.around(from_file, raster, indexes) if sampled else from_file
         with self._borrowed(raster) as dataset:
-
-            def decode(out: Stored, part: Window) -> None:
-                raster.read_into(out, dataset, indexes, part)
-
             if self._rims:
                 extent = raster.grid.window
                 return self._rims.read((raster, indexes), window, overlap, raster.tile, extent, empty, decode)
@@ -76,10 +79,12 @@ class Loader:
     chunks: Chunks
     files: OpenFiles
 
-    def load(self, raster: Raster, indexes: tuple[int, ...], window: Window, overlap: int = 0) -> Stored:
+    def load(
+        self, raster: Raster, indexes: tuple[int, ...], window: Window, overlap: int, sampled: SampledTiles | None
+    ) -> Stored:
         """`overlap` is how many pixels `window` shares with the windows of neighbouring tasks."""
         if window.size and not raster.is_array:
-            return self.files.read(raster, indexes, window, overlap)
+            return self.files.read(raster, indexes, window, overlap, sampled)
         out = raster.empty(indexes, window)
         for top, left, values in self.chunks.get(raster.path, ()):
             held = Window(0, 0, *values.shape[1:]).moved(top, left)

@@ -62,6 +62,11 @@ class Raster:
         return not self.files
 
     @property
+    def is_compound(self) -> bool:
+        """Whether it may be put together from several files, as a VRT is, so that its tiles lie anywhere."""
+        return len([file for file in self.files if not file.lower().endswith((".xml", ".ovr", ".msk", ".hdr"))]) > 1
+
+    @property
     def names(self) -> list[str | None]:
         return [band.name for band in self.bands]
 

@@ -19,7 +19,9 @@ from geochange.engine.tasks import Pass, single_threaded
 from geochange.engine.thumbnail import Thumbnail
 from geochange.engine.tiling import Tiling
 from geochange.errors import InputError
-from geochange.io.code_cache import CodeCache
+from geochange.io.reader import Reader
+from geochange.io.sampled_tiles import SampledTiles
+from geochange.io.spill import Spill
 from geochange.workflow import wording
 from geochange.workflow.plan import Plan
 
@@ -56,14 +58,18 @@ class Fitted:
 
 
 def measure(plan: Plan, runner: Runner, *, keep_codes: bool = True) -> Measured:
+    decoded_bytes = plan.reader.grid.window.size * sum(layer.bytes_per_pixel for layer in plan.reader.layers)
+    sampled = SampledTiles.for_inputs(int(decoded_bytes)) if runner.is_local else None
     with single_threaded:
-        sample, shift = _aligned_sample(plan, Sampler(runner, plan.arrays))
+        sample, shift = _aligned_sample(plan, replace(plan.reader, sampled=sampled), Sampler(runner, plan.arrays))
         difference = _learn(plan, sample)
         centre = _centre(plan, difference, sample)
+    if sampled:
+        sampled.end_sampling()
     reader = sample.reader
     del sample  # it would otherwise add to the peak of the pass
     tiling = Tiling.of(reader, plan.job.compute.chunk, runner.threads, is_local=runner.is_local)
-    cache = CodeCache.for_pixels(tiling.extent.size) if keep_codes and runner.is_local else None
+    cache = Spill.with_room(2 * tiling.extent.size) if keep_codes and runner.is_local else None
     image = DifferenceImage(reader, difference, centre, tiling, cache)
 
     thumbnail = report_thumbnail(plan) if plan.job.output.report else None
@@ -85,7 +91,7 @@ def measure(plan: Plan, runner: Runner, *, keep_codes: bool = True) -> Measured:
         raise nothing_valid(plan)
     notes = wording.plan_notes(plan) + wording.fill_notes(plan, fills_seen)
     notes += wording.shift_notes(shift, plan.job.coregister == "auto")
-    return Measured(plan, image, histogram, shift, notes, glimpse)
+    return Measured(plan, replace(image, reader=replace(reader, sampled=None)), histogram, shift, notes, glimpse)
 
 
 def fit(measured: Measured) -> Fitted:
@@ -112,8 +118,8 @@ def report_thumbnail(plan: Plan) -> Thumbnail:
     return Thumbnail(plan.frame, (*shown, *later))
 
 
-def _aligned_sample(plan: Plan, sampler: Sampler) -> tuple[Sample, Shift | None]:
-    sample = sampler.sample(plan.reader)
+def _aligned_sample(plan: Plan, reader: Reader, sampler: Sampler) -> tuple[Sample, Shift | None]:
+    sample = sampler.sample(reader)
     shift = None if plan.job.image else measure_shift(sample.windows)
     if shift and shift.correction != (0, 0) and plan.job.coregister == "auto":
         moved = replace(sample.reader.dates[1], shift=shift.correction)
