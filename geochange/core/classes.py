@@ -8,7 +8,7 @@ from geochange.core.histogram import Histogram
 from geochange.core.mixture import Gaussian, Mixture, fit_histogram
 from geochange.core.pixels import Flags
 
-POOLING = 0.97  # with free variances, the changed class swallows the tail of the unchanged one
+POOLING = 0.98  # with free variances, the changed class swallows the tail of the unchanged one
 _CLIP = 0.99  # outliers above this quantile cannot capture Otsu's split
 _TAIL = 0.995
 _BAR_ONE_BAND, _BAR_MANY_BANDS = 4.1, 1.4  # about the most that quiet ground reaches

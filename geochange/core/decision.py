@@ -122,7 +122,7 @@ def _judge(
     """The fit to report, the threshold if there is change, and why."""
     bands = difference.noise_bands
     two_classes = prominence(mixture, bands) >= 1 if bands else has_second_class(histogram)
-    two_classes |= difference.footing != "firm"
+    two_classes |= difference.footing != "firm" and (not bands or mixture.changed.mean > _ANY_EXCESS)
     if difference.footing == "none" and mixture.changed.mean > _ANY_EXCESS:
         return mixture, _ANY_EXCESS, _EVERYWHERE
     if bands and not (recipe.normalize or two_classes) and mixture.unchanged.mean > _ABOVE_NOISE:

@@ -96,12 +96,12 @@ def find_stable(values: Doubles, bands_before: int, relation: Relation, comparab
 
     def merit(members: Flags) -> float:
         evidence = _evidence(search.distance(members, few), search.distance(members, unrelated))
-        return float((evidence + _WEAK_EVIDENCE) / np.mean(gap[members]))
+        return float((evidence + _WEAK_EVIDENCE) / np.mean(gap[members])) if comparable else evidence
 
     best, share = search.concentrate(everything, 0.5, 2 * _STEPS), 0.5
     to_beat = merit(best) * _RIVAL_MARGIN
     loosest = search.looseness(search.concentrate(best, 0.25)) + _LOOSER
-    for start, size in _guesses(search, gap):
+    for start, size in _guesses(search, gap, axes=1 if comparable else 3):
         members = search.concentrate(start, size)
         if size < 0.5 and not search.is_cluster(members, loosest):
             continue
@@ -123,18 +123,18 @@ def is_minority(stable: Flags) -> bool:
     return bool(stable.mean() < 0.45)
 
 
-def _guesses(search: _Search, gap: Doubles) -> Iterator[tuple[Flags, float]]:
+def _guesses(search: _Search, gap: Doubles, axes: int) -> Iterator[tuple[Flags, float]]:
     everything = np.ones(gap.size, bool)
     yield everything, 0.8
     yield _lowest(gap, 0.25), 0.25
-    # Widespread change lies to one side along the residual's main axis.
+    # Widespread change lies to one side along a main axis of the residual.
     residual = search.relation(search.values)
     scaled = residual(search.values) / np.sqrt(least_noise(residual, search.spread))[:, None]
     scaled = scaled.clip(*np.quantile(scaled, [0.02, 0.98], axis=1)[:, :, None])
-    along = np.linalg.eigh(moments(scaled)[1])[1][:, -1] @ scaled
-    for side in (along, -along):
-        yield _lowest(side, 0.3), 0.25
-        yield _lowest(side, 0.5), 0.5
+    for along in np.linalg.eigh(moments(scaled)[1])[1].T[-axes:] @ scaled:
+        for side in (along, -along):
+            yield _lowest(side, 0.3), 0.25
+            yield _lowest(side, 0.5), 0.5
 
 
 def _gap(values: Doubles, spread: Doubles) -> Doubles:

@@ -10,7 +10,7 @@ import numpy as np
 from geochange.core.comparison import Comparison, compare
 from geochange.core.difference import Difference
 from geochange.core.filters import Smoother, reach
-from geochange.core.pixels import Flags, Floats, Pixels
+from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Doubles, draw_points
 from geochange.core.radiometry import Radiometry
 from geochange.core.recipe import Recipe, SarUnit
@@ -86,8 +86,9 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     backscatter = Backscatter.of(sample, recipe.sar)
     points = draw_points(_unclipped([backscatter.despeckled(window) for window in sample]))
     ratio = points.after - points.before
-    stable = _stable(ratio.mean(axis=0))
-    offset = -ratio[:, stable].mean(axis=1)
+    centre, spread = _peak(ratio.mean(axis=0))
+    away = np.abs(ratio.mean(axis=0) - centre)
+    stable, offset = away <= 2.2 * spread, -ratio[:, away <= spread].mean(axis=1)
     radiometry = Radiometry(np.ones(offset.size), offset)
     doubt = float(abs(offset.mean()) / _FAR)
     comparison = compare(points, stable, radiometry, recipe, doubt=doubt, noise=_QUIETEST)
@@ -102,17 +103,18 @@ def _unclipped(windows: list[Pixels]) -> list[Pixels]:
     return kept if any(window.valid.any() for window in kept) else windows
 
 
-def _stable(ratio: Doubles) -> Flags:
-    """The points around one peak of the ratio. A flood keeps the ground's pattern, so only nearness to 0 dB tells."""
+def _peak(ratio: Doubles) -> tuple[float, float]:
+    """The centre and deviation of the ratio on stable ground.
+
+    A flood keeps the ground's pattern, so of two peaks only the nearness to 0 dB tells which did not change.
+    """
     ordered = np.sort(ratio)
-    fifth = ordered.size // 5
-    widths = ordered[fifth:] - ordered[: ordered.size - fifth]
-    centres = (ordered[fifth:] + ordered[: ordered.size - fifth]) / 2
-    centre = centres[np.argmin((widths + 0.01) * (np.abs(centres) + _NEAR))]
+    part = ordered.size // 8
+    low, high = ordered[: ordered.size - part], ordered[part:]
+    centre = float(((low + high) / 2)[np.argmin((high - low + 0.01) * (np.abs(low + high) / 2 + _NEAR))])
     for _ in range(4):
         # Change spoils one side of the peak at most, so the narrower side gives its width.
         sides = [np.abs(side - centre) for side in np.split(ordered, [np.searchsorted(ordered, centre)]) if side.size]
         spread = max(min(float(np.median(side)) for side in sides) / 0.6745, _QUIETEST)
-        centre = np.median(ordered[np.abs(ordered - centre) <= 1.5 * spread])
-    stable: Flags = np.abs(ratio - centre) <= 2.2 * spread
-    return stable
+        centre = float(ordered[np.abs(ordered - centre) <= spread].mean())
+    return centre, spread
