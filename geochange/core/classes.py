@@ -8,8 +8,9 @@ from geochange.core.histogram import Histogram
 from geochange.core.mixture import Gaussian, Mixture, fit_histogram
 from geochange.core.pixels import Flags
 
-POOLING = 0.98  # with free variances, the changed class swallows the tail of the unchanged one
-_CLIP = 0.99  # outliers above this quantile cannot capture Otsu's split
+POOLING = 0.99  # with free variances, the changed class swallows the tail of the unchanged one
+_CLIP = 0.99  # outliers beyond this quantile cannot capture Otsu's split
+_OUTLYING = 2  # times the range of all other values
 _TAIL = 0.995
 _BAR_ONE_BAND, _BAR_MANY_BANDS = 4.1, 1.4  # about the most that quiet ground reaches
 _SLOWER = 1.2
@@ -20,6 +21,13 @@ def fit_classes(histogram: Histogram, *, max_iter: int, tol: float, split: float
     above = histogram.values > (_otsu(histogram) if split is None else split)
     start = (_side(histogram, ~above), _side(histogram, above)) if above.any() and not above.all() else None
     return fit_histogram(histogram, start=start, pooling=POOLING, max_iter=max_iter, tol=tol)
+
+
+def tamed(histogram: Histogram) -> Histogram:
+    """With wild values pulled in, since even one of them can outweigh a whole class."""
+    low, high = histogram.quantile(1 - _CLIP), histogram.quantile(_CLIP)
+    reach = _OUTLYING * (high - low) or math.inf
+    return Histogram.merged([Histogram(histogram.values.clip(low - reach, high + reach), histogram.counts)])
 
 
 def fit_prominent(histogram: Histogram, bands: int, *, max_iter: int, tol: float) -> Mixture:
@@ -72,11 +80,11 @@ def has_second_class(histogram: Histogram) -> bool:
 def _otsu(histogram: Histogram) -> float:
     if histogram.values.size < 2:
         return math.inf
-    values = np.minimum(histogram.values, histogram.quantile(_CLIP))
+    values = histogram.values.clip(histogram.quantile(1 - _CLIP), histogram.quantile(_CLIP))
     shares = histogram.counts / histogram.total
     below = np.cumsum(shares)[:-1]
     pull = np.cumsum(shares * (values - shares @ values))[:-1]
-    return float(values[np.argmax(np.square(pull) / (below * (1 - below)))])
+    return float(histogram.values[np.argmax(np.square(pull) / (below * (1 - below)))])
 
 
 def _side(histogram: Histogram, chosen: Flags) -> Gaussian:

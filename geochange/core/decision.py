@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from geochange.core import context
-from geochange.core.classes import POOLING, fit_classes, fit_prominent, has_second_class, prominence, separation
+from geochange.core.classes import POOLING, fit_classes, fit_prominent, has_second_class, prominence, separation, tamed
 from geochange.core.difference import Difference
 from geochange.core.histogram import Histogram
 from geochange.core.mixture import Mixture, fit_histogram
@@ -113,7 +113,7 @@ def _fit(histogram: Histogram, bands: int, recipe: Recipe) -> Mixture:
         return fit_histogram(histogram, alpha=alpha, pooling=pooling, max_iter=recipe.max_iter, tol=recipe.tol)
     if bands:
         return fit_prominent(histogram, bands, max_iter=recipe.max_iter, tol=recipe.tol)
-    return fit_classes(histogram, max_iter=recipe.max_iter, tol=recipe.tol)
+    return fit_classes(tamed(histogram), max_iter=recipe.max_iter, tol=recipe.tol)
 
 
 def _judge(

@@ -94,19 +94,21 @@ def find_stable(values: Doubles, bands_before: int, relation: Relation, comparab
     unrelated[bands_before:] = few[bands_before:, np.random.default_rng(0).permutation(few.shape[1])]
     gap = _gap(few, search.spread) if comparable else np.ones(few.shape[1])
 
-    def merit(members: Flags) -> float:
-        evidence = _evidence(search.distance(members, few), search.distance(members, unrelated))
-        return float((evidence + _WEAK_EVIDENCE) / np.mean(gap[members])) if comparable else evidence
+    def evidence(members: Flags) -> float:
+        found = _evidence(search.distance(members, few), search.distance(members, unrelated))
+        return found + (_WEAK_EVIDENCE if comparable else 1e-3)
 
-    best, share = search.concentrate(everything, 0.5, 2 * _STEPS), 0.5
-    to_beat = merit(best) * _RIVAL_MARGIN
+    best, share, to_beat = search.concentrate(everything, 0.5, 2 * _STEPS), 0.5, _RIVAL_MARGIN
+    usual_evidence, usual_gap = evidence(best), gap[best].mean()
     loosest = search.looseness(search.concentrate(best, 0.25)) + _LOOSER
     for start, size in _guesses(search, gap, axes=1 if comparable else 3):
         members = search.concentrate(start, size)
         if size < 0.5 and not search.is_cluster(members, loosest):
             continue
-        if (found := merit(members)) > to_beat:
-            best, share, to_beat = members, size, found
+        # Of two plainly separate clusters that both keep the ground's pattern, the one that moved less is stable.
+        closeness = (usual_gap / gap[members].mean()) ** (2 if search.offside(members) >= _FAR_APART else 1)
+        if (merit := closeness * evidence(members) / usual_evidence) > to_beat:
+            best, share, to_beat = members, size, merit
 
     degrees = len(search.measure(best).constant)
     widen = chi_squared(_INLIERS, degrees) / chi_squared(0.5, degrees)

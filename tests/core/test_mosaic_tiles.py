@@ -1,0 +1,46 @@
+"""A mosaic whose tiles each have their own gain and offset."""
+
+import numpy as np
+import pytest
+from detecting import run, window
+from scenes import kappa, optical
+
+SHAPE = (600, 700)
+TILES = [np.s_[:, :290, :333], np.s_[:, :290, 333:], np.s_[:, 290:, :333], np.s_[:, 290:, 333:]]
+
+
+def mosaic(changed, bands=4):
+    before, after, truth = optical(shape=SHAPE, changed=changed, bands=bands)
+    after = after.astype("float32")
+    for tile, gain, offset in zip(TILES, (1, 0.8, 1.25, 1.1), (0, 50, 100, -600), strict=True):
+        after[tile] = after[tile] * gain + offset
+    return before, after, truth
+
+
+def test_no_tile_is_flagged_and_the_change_in_each_is():
+    before, after, truth = mosaic(0.08)
+    found = run(before, after)
+    assert found.difference.describe()["radiometries"] == 4
+    assert min(kappa(found.mask[tile[1:]], truth[tile[1:]]) for tile in TILES) > 0.95
+
+
+@pytest.mark.parametrize(("method", "bands"), [("cva", 4), ("cva", 1), ("mad", 4), ("index", 2)])
+def test_seams_alone_are_no_change(method, bands):
+    assert not run(*mosaic(0, bands)[:2], method=method).mask.any()
+
+
+def test_a_window_across_a_seam_matches_the_whole():
+    before, after, _ = mosaic(0.08)
+    found = run(before, after)
+    halo = found.difference.halo
+    part = found.difference.image(window(before, after, None, 250 - halo, 300 - halo, 80 + 2 * halo))
+    np.testing.assert_allclose(part[halo:-halo, halo:-halo], found.image[250:330, 300:380], rtol=1e-3)
+
+
+def test_a_fire_as_large_as_a_tile_is_not_taken_for_one():
+    before, after, truth = optical(shape=SHAPE, changed=0)
+    truth[TILES[0][1:]] = True
+    ash = np.random.default_rng(0).normal(1300, 120, after.shape)
+    found = run(before, np.where(truth, 0.3 * after + ash * 0.7, after))
+    assert "radiometries" not in found.difference.describe()
+    assert kappa(found.mask, truth) > 0.98
