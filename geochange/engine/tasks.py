@@ -16,7 +16,7 @@ from rasterio.env import get_gdal_config, set_gdal_config
 from threadpoolctl import ThreadpoolController
 
 from geochange import version
-from geochange.errors import ClusterError
+from geochange.errors import ClusterError, GeochangeError
 from geochange.grid import Window
 from geochange.io.loader import Chunks, Loader, OpenFiles
 from geochange.io.reader import Reader
@@ -78,7 +78,11 @@ class _Task:
         if self._version != version.VERSION:  # a worker that joined after the cluster was checked
             raise ClusterError(f"A worker has geochange {version.VERSION}, not {self._version}. Install the same one.")
         with single_threaded, OpenFiles() as own:
-            result = self._work(item.value, Loader(chunks, self._files or own))
+            try:
+                result = self._work(item.value, Loader(chunks, self._files or own))
+            except GeochangeError as error:
+                error.__context__ = error.__cause__ = None  # GDAL's errors cannot be pickled, to leave a worker
+                raise
         return self._then(result) if self._then else result
 
     def on_files(self, item: Any) -> Any:
