@@ -15,7 +15,7 @@ from geochange.core.recipe import SIGNS, Direction
 from geochange.core.strength import Strength
 
 _ROUNDS = 2
-_SHRINK = 0.02
+_SHRINK = 0.01
 _TREND_RIDGE = 0.01
 _COVER_RIDGE = 0.03
 _LEAN = 0.35

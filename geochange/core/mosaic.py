@@ -13,49 +13,63 @@ from geochange.core.points import Doubles
 from geochange.core.radiometry import Radiometry
 
 _RADIUS = 4
+_FAR_COST = 0.8  # added to the misfit of a tile at the end of its reach
+_WORST_FIT = 2.6  # in noise deviations per band; past this, a pixel has changed whichever tile it is in
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """A radiometry, and the top, left, bottom and right of the pixels that may use it."""
+    """A radiometry, and the (first, last) `rows` and `cols` of the box in which the sample saw it."""
 
     radiometry: Radiometry
-    extent: tuple[int, int, int, int]
+    rows: tuple[int, int]
+    cols: tuple[int, int]
 
-    def part_of(self, pixels: Pixels) -> tuple[slice, slice]:
-        top, left, bottom, right = (max(at, 0) for at in np.subtract(self.extent, 2 * (pixels.top, pixels.left)))
-        return slice(top, bottom), slice(left, right)
+    def outside(self, pixels: Pixels) -> tuple[Floats, Floats]:
+        """How far each row, and each column, of a window is from the box."""
+        height, width = pixels.valid.shape
+        rows, cols = pixels.top + np.arange(height), pixels.left + np.arange(width)
+        down, across = np.abs(rows - rows.clip(*self.rows)), np.abs(cols - cols.clip(*self.cols))
+        return down.astype(np.float32), across.astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Tiles:
-    """`white` whitens the residual of stable ground."""
+    """`white` whitens the residual of stable ground. The `others` may reach `margin` pixels past their boxes."""
 
-    main: Radiometry
+    main: Tile
     others: tuple[Tile, ...]
     white: Doubles
+    margin: float
 
     def levelled(self, pixels: Pixels) -> Pixels:
-        near = [(tile, part) for tile in self.others if pixels.valid[part := tile.part_of(pixels)].any()]
+        near = [tile for tile in self.others if all(axis.min() <= self.margin for axis in tile.outside(pixels))]
         if not near:
             return pixels
         smoother, levelled = Smoother(pixels.valid), replace(pixels, values=pixels.values.copy())
-        best = self._misfit(self.main, pixels, smoother)
-        for tile, part in near:
-            misfit = self._misfit(tile.radiometry, pixels, smoother)[part]
-            better = (misfit < best[part]) & pixels.valid[part]
+        best, main = self._misfit(self.main, pixels, smoother), self.main.radiometry
+        for tile in near:
+            misfit, (down, across) = self._misfit(tile, pixels, smoother), tile.outside(pixels)
+            better = (misfit < best) & pixels.valid & (down <= self.margin)[:, None] & (across <= self.margin)
             if better.any():
-                np.minimum(best[part], misfit, out=best[part])
-                gain, offset = tile.radiometry.gain, tile.radiometry.offset - self.main.offset
-                to_main = Radiometry(gain / self.main.gain, offset / self.main.gain)
-                np.copyto(levelled.after[:, *part], to_main.applied(pixels.after[:, *part]), where=better)
+                np.copyto(best, misfit, where=better)
+                own = tile.radiometry
+                to_main = Radiometry(own.gain / main.gain, (own.offset - main.offset) / main.gain)
+                np.copyto(levelled.after, to_main.applied(pixels.after), where=better)
         return levelled
 
-    def _misfit(self, radiometry: Radiometry, pixels: Pixels, smoother: Smoother) -> Floats:
-        """The pixel's own residual places a seam exactly; that of its surroundings keeps noise from choosing."""
-        residual = radiometry.residual().then(self.white).of_image(pixels.values)
+    def _misfit(self, tile: Tile, pixels: Pixels, smoother: Smoother) -> Floats:
+        """The pixel's own residual places a seam exactly, and that of its surroundings keeps noise from choosing.
+
+        Where no tile fits, the nearest wins, and not the one that would hide most of the change.
+        """
+        residual = tile.radiometry.residual().then(self.white / np.sqrt(len(self.white))).of_image(pixels.values)
         misfit: Floats = np.sqrt(np.einsum("brc,brc->rc", residual, residual))
-        misfit += smoother.square(np.fmin(misfit, 1e4), _RADIUS)
+        np.fmin(misfit, _WORST_FIT + len(self.white) ** -0.5, out=misfit)
+        misfit += smoother.square(misfit, _RADIUS)
+        down, across = (np.minimum(far / np.float32(self.margin), 1) * _FAR_COST for far in tile.outside(pixels))
+        misfit += down[:, None]
+        misfit += across
         return misfit
 
 

@@ -77,8 +77,8 @@ def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
     apart = excess(main) > _DIFFERS
     if sum(apart[group].sum() for _, group in others) < _LEAST_WINDOWS:
         return None
-    tiles = (Tile(found, _extent([windows[i] for i in group], sample)) for found, group in others)
-    return Tiles(main, tuple(tiles), white)
+    tiles = [_tile(found, [windows[i].pixels for i in group]) for found, group in [(main, commonest), *others]]
+    return Tiles(tiles[0], tuple(tiles[1:]), white, 1.5 * _spacing(sample))
 
 
 def _points(window: Pixels) -> Doubles:
@@ -138,13 +138,15 @@ def _plausible(radiometry: Radiometry, main: Radiometry, group: list[_Window], t
     )
 
 
-def _extent(group: list[_Window], sample: Sequence[Pixels]) -> tuple[int, int, int, int]:
-    """Top, left, bottom and right of all that the tile may cover: its windows, and as far as two windows beyond."""
+def _tile(radiometry: Radiometry, windows: list[Pixels]) -> Tile:
+    rows = min(w.top for w in windows), max(w.top + w.valid.shape[0] for w in windows) - 1
+    cols = min(w.left for w in windows), max(w.left + w.valid.shape[1] for w in windows) - 1
+    return Tile(radiometry, rows, cols)
+
+
+def _spacing(sample: Sequence[Pixels]) -> float:
+    """How far it can be from one window of the sample to the next."""
     corners = np.array([(window.top, window.left) for window in sample])
     size = max(max(window.valid.shape) for window in sample)
-    spacing = np.sqrt(np.prod(np.ptp(corners, axis=0) + size) / len(sample))
-    gaps = [np.diff(np.unique(axis)).max(initial=0) for axis in corners.T]
-    margin = 2 * np.maximum(gaps, max(spacing, size))
-    own = np.array([(window.pixels.top, window.pixels.left) for window in group])
-    (top, left), (bottom, right) = own.min(axis=0) - margin, own.max(axis=0) + size + margin
-    return int(top), int(left), int(bottom), int(right)
+    even = np.sqrt(np.prod(np.ptp(corners, axis=0) + float(size)) / len(sample))
+    return float(max(size, even, *(np.diff(np.unique(axis)).max(initial=0) for axis in corners.T)))
