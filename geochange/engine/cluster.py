@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 import itertools
 import json
 import queue
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from dask.delayed import Delayed
-from distributed import Client, Future, KilledWorker, default_client, get_worker
+from distributed import Client, Future, KilledWorker, Security, default_client, get_worker, rpc
 
 from geochange.config.secrets import redact
 from geochange.engine.progress import Observer
@@ -109,7 +110,7 @@ class Cluster:
                     return future.result()
         finally:
             future.release()
-        if isinstance(error, InputError):
+        if isinstance(error, InputError | OSError) or type(error) is Exception:  # dask's stand-in for GDAL's errors
             raise InputError(f"On a worker: {error}\nEvery worker must be able to read the inputs at that path.")
         if isinstance(error, ImportError):
             raise ClusterError(f"A worker cannot run geochange: {error}. Install it on every worker.")
@@ -161,12 +162,23 @@ def _active_client() -> Client | None:
 def _connect(scheduler: str) -> Client:
     address = _address_in(Path(scheduler)) if Path(scheduler).is_absolute() else scheduler
     try:
+        with ThreadPoolExecutor(1) as pool:  # a notebook's own thread already runs an event loop
+            pool.submit(asyncio.run, _greet(address)).result()
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # whatever listens at a wrong port can answer anything
         where = address if address == scheduler else f"{address} (from {scheduler})"
+        cause = str(error)[:200] or f"nothing came in {_CONNECT_SECONDS} seconds"
         raise ClusterError(
-            redact(f"No dask scheduler answers at {where}: {error}.\nCheck the address, and that it is running.")
+            redact(f"No dask scheduler answers at {where}: {cause}.\nCheck the address, and that it is running.")
         ) from None
+
+
+async def _greet(address: str) -> None:
+    """A `Client` waits without end for a port that takes the connection and stays silent, such as the dashboard's."""
+    security = Security().get_connection_args("client")
+    async with asyncio.timeout(_CONNECT_SECONDS), rpc(address, connection_args=security) as other:
+        if (kind := (await other.identity())["type"]) in ("Worker", "Nanny"):
+            raise ValueError(f"that is a {kind.lower()}")
 
 
 def _address_in(file: Path) -> str:

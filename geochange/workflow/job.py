@@ -70,7 +70,9 @@ class Order:
         """The same fit, for the outputs of this order."""
         if "report" in self.targets and fitted.measured.glimpse is None:  # its pictures come from the first pass
             again = measure(self.plan, runner)
-            return replace(fitted, measured=replace(again, histogram=fitted.measured.histogram))
+            return replace(
+                fitted, measured=replace(again, histogram=fitted.measured.histogram, notes=fitted.measured.notes)
+            )
         return replace(fitted, measured=replace(fitted.measured, plan=self.plan))
 
 

@@ -159,6 +159,8 @@ def _why_none_is_mapped(fitted: Fitted) -> str:
     if fitted.decision.verdict == "no_change":
         return ""
     plan = fitted.plan
-    what = f"No changed region of {plan.job.min_area_m2:,g} m² or more" if plan.job.min_area_m2 else "No changed pixel"
+    what = (
+        f"No changed region of {plan.job.min_area_m2:,.12g} m² or more" if plan.job.min_area_m2 else "No changed pixel"
+    )
     where = "the area of interest" if plan.outline else "this pair"
     return f" {what} lies in {where}."

@@ -12,8 +12,10 @@ from geochange.core.histogram import BINS, Histogram, encode
 from geochange.engine.runners import Runner
 from geochange.engine.tasks import single_threaded
 from geochange.errors import InputError
-from geochange.workflow.fit import Fitted, Measured, measure
+from geochange.workflow.fit import Fitted, Measured, fit, measure
 from geochange.workflow.plan import Plan
+
+_ALONE = "With no stable ground, this pair is on another scale than the rest of the batch, so it was fitted alone."
 
 
 def usual_band_count(plans: Mapping[int, Plan]) -> int:
@@ -50,14 +52,20 @@ def measure_lightly(plan: Plan, runner: Runner) -> Measured:
 
 def fit_together(measured: Mapping[int, Measured]) -> dict[int, Fitted]:
     """A pair keeps its own `decision` and `context` settings. The order of the pairs does not matter."""
-    if not measured:
-        return {}
-    histogram = _summed([scene.histogram for scene in measured.values()])
-    largest = max(measured.values(), key=lambda scene: (scene.histogram.total, scene.histogram.quantile(0.5)))
+    # A difference is in units of the noise on stable ground. Without any, it is on a scale of its own.
+    sharing = {position: scene for position, scene in measured.items() if scene.image.difference.footing != "none"}
+    fitted = {
+        i: fit(replace(measured[i], notes=[*measured[i].notes, _ALONE])) for i in measured.keys() - sharing.keys()
+    }
+    if not sharing:
+        return fitted
+    histogram = _summed([scene.histogram for scene in sharing.values()])
+    differences = [scene.image.difference for scene in sharing.values()]
+    # If the sample of any pair has already shown change, the batch has some.
+    witness = max(differences, key=lambda difference: (difference.footing != "firm", difference.noise_bands))
     with single_threaded:
-        recipes = {scene.plan.recipe for scene in measured.values()}
-        decisions = {recipe: decide(histogram, largest.image.difference, recipe) for recipe in recipes}
-    return {position: Fitted(scene, histogram, decisions[scene.plan.recipe]) for position, scene in measured.items()}
+        decisions = {recipe: decide(histogram, witness, recipe) for recipe in {s.plan.recipe for s in sharing.values()}}
+    return fitted | {i: Fitted(scene, histogram, decisions[scene.plan.recipe]) for i, scene in sharing.items()}
 
 
 def _summed(histograms: list[Histogram]) -> Histogram:

@@ -1,0 +1,129 @@
+"""What one job writes, keeps and refuses."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+import scenes
+
+import geochange
+from geochange.config.load import build_pipeline
+from geochange.engine.progress import Observer
+from geochange.workflow import job
+from geochange.workflow.pipeline import run_pipeline
+
+SIDES = {"probability": "p.tif", "polygons": "p.gpkg", "summary": "s.json", "plot": "fit.svg"}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dates = dict(zip(("before", "after"), scenes.write_pair(tmp_path, *scenes.optical()[:2]), strict=True))
+
+    def run(overwrite=False, keys=None, folder="out", **outputs):
+        paths = {key: f"{folder}/{name}" for key, name in ({"mask": "m.tif"} | outputs).items()}
+        return run_pipeline(build_pipeline({**dates, **(keys or {}), "output": paths}), Observer(), overwrite)
+
+    return run
+
+
+def stamps(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.iterdir()}
+
+
+def forbid_work(monkeypatch):
+    monkeypatch.setattr(job, "measure", lambda *_: pytest.fail("pixels were read"))
+
+
+def test_the_same_job_is_up_to_date_however_it_is_computed(run, monkeypatch, tmp_path):
+    first, written = run(**SIDES), stamps(tmp_path / "out")
+    forbid_work(monkeypatch)
+    compute = {"compute": {"chunk": 64, "workers": 1, "scheduler": "absent/scheduler.json"}}
+    assert run(True, compute, **SIDES).as_dict() == first.as_dict() | {"status": "up_to_date"}
+    assert stamps(tmp_path / "out") == written
+    (tmp_path / "out").rename(tmp_path / "moved")
+    assert run(folder="moved", **SIDES).status == "up_to_date"
+
+
+def test_a_changed_setting_or_input_is_another_job(run, tmp_path):
+    run()
+    with pytest.raises(geochange.OutputError, match="--overwrite"):
+        run(keys={"context.beta": 2})
+    os.utime(tmp_path / "after.tif", (0, 0))
+    with pytest.raises(geochange.OutputError, match="--overwrite"):
+        run()
+
+
+@pytest.mark.parametrize("key", SIDES)
+def test_a_missing_output_is_added_beside_the_untouched_mask(run, tmp_path, key):
+    run()
+    written, side = stamps(tmp_path / "out"), {key: SIDES[key]}
+    assert [run(**side).status for _ in range(2)] == ["done", "up_to_date"]
+    assert stamps(tmp_path / "out").items() - written.items() == {(SIDES[key], stamps(tmp_path / "out")[SIDES[key]])}
+
+
+@pytest.mark.parametrize("key", SIDES)
+def test_an_output_left_by_an_earlier_job_is_not_passed_off_as_this_one_s(run, tmp_path, key):
+    run(keys={"bands": 1}, **(side := {key: SIDES[key]}))
+    os.utime(tmp_path / "out" / SIDES[key], (0, 0))
+    run(overwrite=True)
+    with pytest.raises(geochange.OutputError, match=f"{SIDES[key]} already exists"):
+        run(**side)
+    assert [run(overwrite=True, **side).status for _ in range(2)] == ["done", "up_to_date"]
+
+
+def test_a_raster_that_a_later_job_replaced_is_not_up_to_date(run):
+    run(probability="p.tif")
+    run(True, {"bands": 1}, mask="other.tif", probability="p.tif")
+    with pytest.raises(geochange.OutputError, match=r"p\.tif already exists"):
+        run(probability="p.tif")
+
+
+def test_one_raster_is_not_taken_for_another_of_the_same_job(run):
+    run(probability="p.tif")
+    for outputs in ({"mask": "p.tif"}, {"difference": "p.tif"}):
+        with pytest.raises(geochange.OutputError, match=r"p\.tif already exists"):
+            run(**outputs)
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        ("mask", "m.png"),
+        ("mask", "m"),
+        ("delta", "d.nc"),
+        ("plot", "fit.txt"),
+        ("report", "r.pdf"),
+        ("summary", "s.csv"),
+    ],
+)
+def test_a_name_that_belies_the_format_is_refused_before_any_work(run, monkeypatch, key, name):
+    forbid_work(monkeypatch)
+    with pytest.raises(geochange.OutputError, match=f"{name}: the {key} is"):
+        run(**{key: name})
+
+
+def test_lack_of_space_is_found_before_any_work(run, monkeypatch, tmp_path):
+    usage = shutil.disk_usage(tmp_path)._replace(free=160 * 200 * 4 * 4)  # a delta without its overviews
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert run(difference="d.tif").status == "done"
+    forbid_work(monkeypatch)
+    with pytest.raises(geochange.OutputError, match=r"delta\.tif.*free"):
+        run(delta="delta.tif")
+
+
+def test_where_no_changed_pixel_is_left_the_summary_says_why(run, tmp_path):
+    summary = run(keys={"min_area_m2": 1e7}, summary="s.json")
+    assert (summary.verdict, summary.changed_area_m2) == ("change", 0)
+    assert summary.statement == "No pixel is mapped as changed. 100% of the area could be seen."
+    assert "No changed region of 10,000,000 m²" in summary.reason
+    assert json.loads((tmp_path / "out/s.json").read_text()) == summary.as_dict()
+
+    truth = scenes.optical().truth
+    top, left = np.argwhere(~np.lib.stride_tricks.sliding_window_view(truth, (30, 30)).any((2, 3)))[0] + 5
+    (west, north), (east, south) = scenes.TRANSFORM @ (left, top), scenes.TRANSFORM @ (left + 20, top + 20)
+    summary = run(keys={"aoi": {"bounds": [west, south, east, north], "crs": scenes.CRS}}, mask="quiet.tif")
+    assert summary.pixels == {"unchanged": 400, "changed": 0, "nodata": 0}
+    assert summary.verdict == "no_change" or "lies in the area of interest" in summary.reason
