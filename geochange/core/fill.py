@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CROWD = 0.01  # pixels next to a value, for each that holds it, above which real values reach it
+_FEW = 100
 _BORDER_SHARE = 0.15  # of the rim: most of one side
 _UNBROKEN, _ABRUPT = 0.85, 0.7  # shares of a border
 
@@ -45,9 +46,11 @@ class FillEvidence:
         if is_difference and value > 0:
             return bool(0 < np.ptp(distance) < distance.min())
         reach = max(3 * self._level, (0.001 if self.stored.dtype.kind == "f" else 0.01) * float(np.median(distance)))
+        spike = np.count_nonzero((self.stored == value).all(0))
+        if self.stored.itemsize == 1 and spike < _FEW:  # the thin tail of a picture may skip a few levels
+            reach = max(reach, 0.1 * float(np.median(distance)))
         # Real values that reach it, as dark water reaches 0, also crowd the levels next to it. Fill is a lone spike.
-        is_alone = np.count_nonzero(distance <= reach) <= _CROWD * np.count_nonzero((self.stored == value).all(0))
-        return bool(is_alone) or self._is_border(value, reach)
+        return bool(np.count_nonzero(distance <= reach) <= _CROWD * spike) or self._is_border(value, reach)
 
     @cached_property
     def _real(self) -> NDArray[Any]:

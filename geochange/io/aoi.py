@@ -20,7 +20,7 @@ from geochange.core.pixels import Flags
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
 from geochange.io.gdal import applied
-from geochange.io.overlap import SAME_PLACE, reproject
+from geochange.io.overlap import SAME_PLACE, ground_to_pixels, reproject
 
 _MARGIN_AREAS = 10  # the ground learnt from around an area, in multiples of that area
 _LEAST_MARGIN = 64  # pixels; a small plot needs more than its share
@@ -83,13 +83,10 @@ def read_outline(aoi: str | Box, grid: Grid) -> Outline:
         lacking = f"{label} has no CRS" if crs is None else f"The images have no CRS, but {label} has one"
         raise InputError(f"{lacking}, so the area of interest cannot be placed. Restore the missing CRS (.prj).")
 
-    def to_pixels(points: np.ndarray) -> np.ndarray:
-        return np.array(~grid.transform @ tuple(reproject(points.T, crs, grid.crs))).T
-
     if crs != grid.crs:
         shape = _near(shape, crs, grid)
         shape = shapely.segmentize(shape, shape.length / 2000 or 1)  # a straight side is a curve in another projection
-    points = to_pixels(shapely.get_coordinates(shape))
+    points = ground_to_pixels(shapely.get_coordinates(shape).T, crs, grid).T
     if points.size and np.isfinite(points).all():
         outline = Outline(shapely.make_valid(shapely.set_coordinates(shape, points)).buffer(0))
         if outline.frame(grid).size:

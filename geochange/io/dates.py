@@ -13,7 +13,9 @@ from geochange.core.validity import Cause
 from geochange.errors import InputError
 from geochange.io.band_names import common_name, find_band, is_quality, sensor_of
 from geochange.io.products import Product, open_product
-from geochange.io.raster import MASK_BAND, Raster, is_transparency, read_header
+from geochange.io.raster import MASK_BAND, Raster, SeveralRasters, is_transparency, read_header
+
+_NOT_IMAGES = ("_bnds", "_bounds")
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ class Date:
         """Those that hold the bands."""
         return list(dict.fromkeys(band.raster for band in self.bands))
 
+    @property
+    def has_cloud_layer(self) -> bool:
+        return any(screen.cause == Cause.CLOUD for screen in self.screens)
+
     def with_bands(self, positions: Sequence[int]) -> Date:
         bands = tuple(self.bands[position] for position in positions)
         used = {band.raster for band in bands}
@@ -80,7 +86,11 @@ class Date:
 def plan_date(source: Source, array: Raster | None, needed: Sequence[str] | None) -> Date:
     """`array` stands in for the source's path. `needed` names the bands to take from a product if none are chosen."""
     product = open_product(source.path) if source.path and not array else None
-    stack = array or (read_header(source.path) if source.path and not product else None)
+    try:
+        stack = array or (read_header(source.path) if source.path and not product else None)
+    except SeveralRasters as container:
+        date = plan_date(_variables_as_bands(source, container), None, needed)
+        return replace(date, label=redact(str(source.path)))
     if product:
         bands = _product_bands(product, source, needed)
     elif stack:
@@ -104,6 +114,30 @@ def plan_date(source: Source, array: Raster | None, needed: Sequence[str] | None
     files += [str(product.metadata_path)] if product else []
     level, notes = (product.level, product.notes) if product else (None, ())
     return Date(label, tuple(bands), tuple(screens), source.nodata != "none", sensor, level, tuple(files), notes)
+
+
+def _variables_as_bands(source: Source, container: SeveralRasters) -> Source:
+    """The source with a raster of the container for each band, and for its mask if that is one of them."""
+    names = [name for name in container.inside if not name.endswith(_NOT_IMAGES)]
+    if not names:
+        raise container
+
+    def name_of(wanted: int | str) -> str:
+        return names[find_band(wanted, names, redact(str(source.path)))]
+
+    mask = source.mask
+    if isinstance(mask, Mask) and mask.band and not mask.path:
+        layer = name_of(mask.band)
+        mask = mask.model_copy(update={"path": container.inside[layer], "band": None})
+    else:
+        layer = None
+    if isinstance(source.bands, dict):
+        chosen = {name: name_of(wanted) for name, wanted in source.bands.items()}
+    else:
+        chosen = {name: name for name in map(name_of, source.bands or names) if name != layer}
+    chosen |= {name: name for name in names if is_quality(name)}
+    bands = {name: container.inside[variable] for name, variable in chosen.items()}
+    return source.model_copy(update={"path": None, "bands": bands, "mask": mask})
 
 
 def _band(raster: Raster, index: int, name: str | None) -> Band:

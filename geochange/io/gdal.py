@@ -22,7 +22,7 @@ _DEFAULTS = {
     "GDAL_HTTP_MAX_RETRY": "4",
     "GDAL_HTTP_RETRY_DELAY": "0.5",
     "GDAL_HTTP_CONNECTTIMEOUT": "15",
-    "GDAL_HTTP_LOW_SPEED_TIME": "30",
+    "GDAL_HTTP_LOW_SPEED_TIME": "15",
     "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
     "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
     "GDAL_NUM_THREADS": "1",  # dask already fills the cores
@@ -91,7 +91,11 @@ def reading(path: str, settings: dict[str, str], stage: str) -> Iterator[None]:
 def _explain(path: str, stage: str, error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
-    if is_remote(path):
+    if "Range downloading" in str(error):
+        fix = "Download the file, and give its local path."
+    elif is_remote(path) and stage == "read":
+        fix = "The server stopped answering or refused part of the file, or the file is damaged. Try again."
+    elif is_remote(path):
         fix = "Check the address, the network, and that the signature or credentials are still valid."
     elif stage == "read":
         fix = "The file is damaged or incomplete, or a file it refers to is missing. Copy or download it again."

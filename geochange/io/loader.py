@@ -16,6 +16,7 @@ from geochange.io.gdal import reading
 from geochange.io.raster import Raster, Stored
 from geochange.io.rims import Rims
 from geochange.io.sampled_tiles import SampledTiles
+from geochange.io.stamps import with_retries
 
 # For each array by name: pieces of it, as (top, left, values).
 Chunks = Mapping[str, list[tuple[int, int, Stored]]]
@@ -44,7 +45,7 @@ class OpenFiles:
         self, raster: Raster, indexes: tuple[int, ...], window: Window, overlap: int, sampled: SampledTiles | None
     ) -> Stored:
         def from_file(out: Stored, part: Window) -> None:
-            raster.read_into(out, dataset, indexes, part)
+            with_retries(raster.path, partial(raster.read_into, out, dataset, indexes, part))
 
         empty = partial(raster.empty, indexes)
         decode = sampled.around(from_file, raster, indexes) if sampled else from_file

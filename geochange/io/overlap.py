@@ -40,8 +40,16 @@ def reproject(points: Points, source: str | None, target: str | None) -> Points:
 
 def to_pixels(points: Points, source: Grid, target: Grid) -> Points:
     """Where points, given in the pixels of `source`, fall in the pixels of `target`."""
-    ground = reproject(np.array(source.transform @ tuple(points)), source.crs, target.crs)
-    return np.array(~target.transform @ tuple(ground))
+    return ground_to_pixels(np.array(source.transform @ tuple(points)), source.crs, target)
+
+
+def ground_to_pixels(points: Points, crs: str | None, target: Grid) -> Points:
+    """Where points, given as coordinates in `crs`, fall in the pixels of `target`."""
+    x, y = reproject(points, crs, target.crs)
+    if crs != target.crs and str(target.crs).startswith("GEOG"):  # its longitudes may run on past 180
+        middle, _ = target.transform @ (target.width / 2, target.height / 2)
+        x = x - 360 * np.round((x - middle) / 360)
+    return np.array(~target.transform @ (x, y))
 
 
 def outline(window: Window, count: int) -> Points:

@@ -5,7 +5,15 @@ from contextlib import suppress
 
 from geochange.config.schema import Job, Source
 from geochange.errors import InputError, PipelineError
-from geochange.io.band_names import INDEX_BANDS, canonical, common_name, find_band, is_polarisation, pair_bands
+from geochange.io.band_names import (
+    INDEX_BANDS,
+    canonical,
+    common_name,
+    common_names,
+    find_band,
+    is_polarisation,
+    pair_bands,
+)
 from geochange.io.dates import Date, plan_date
 from geochange.io.raster import Raster
 
@@ -69,16 +77,19 @@ def _numbers_as_names(first: Source, second: Source, before: Date, after: Date) 
     """One list of numbers for two files that order the same bands differently means the bands of `before`."""
     if first.bands != second.bands or not isinstance(first.bands, tuple) or before.level or after.level:
         return None
-    if not any(isinstance(band, int) for band in first.bands):
+    if not any(isinstance(band, int) for band in first.bands) or len(before.rasters + after.rasters) > 2:
         return None
-    sensors = (before.sensor, after.sensor) if _differ_in_sensor(before, after) else (None, None)
-    chosen = [name and common_name(name, sensors[0]) for name in before.names]
-    available = [name and common_name(name, sensors[1]) for name in after.rasters[0].names]
-    if not all(name and available.count(name) == 1 for name in chosen):
-        return None
-    numbers = tuple(available.index(name) + 1 for name in chosen)
-    unchanged = numbers == tuple(band.index + 1 for band in after.bands)
-    return None if unchanged else second.model_copy(update={"bands": numbers})
+    files = before.rasters[0], after.rasters[0]
+    spellings = [[common_names(file.names, file.label) for file in files]]
+    if not _differ_in_sensor(before, after):
+        spellings.insert(0, [[canonical(name or "") for name in file.names] for file in files])
+    for names, available in spellings:
+        chosen = [names[band.index] for band in before.bands]
+        if all(name and available.count(name) == 1 for name in chosen):
+            numbers = tuple(available.index(name) + 1 for name in chosen)
+            unchanged = numbers == tuple(band.index + 1 for band in after.bands)
+            return None if unchanged else second.model_copy(update={"bands": numbers})
+    return None
 
 
 def _in_step(before: Date, after: Date) -> Date:

@@ -1,5 +1,6 @@
 """The files of a satellite product, in a folder or in the archive it was downloaded as."""
 
+import os
 import tarfile
 import zipfile
 import zlib
@@ -10,6 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from geochange.errors import InputError
 
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
+_RASTERS = (".tif", ".tiff", ".jp2", ".img", ".vrt")
 _MAX_METADATA_BYTES = 16 << 20
 
 
@@ -29,6 +32,23 @@ def archive_members(archive: Path) -> tuple[str, ...]:
                 return tuple(zipped.namelist())
         with tarfile.open(archive) as tarred:
             return tuple(member.name for member in tarred if member.isfile())
+
+
+def raster_in(name: str) -> str:
+    """GDAL's name for the only raster in an archive. Any other name comes back as it is."""
+    if not (name.lower().endswith(ARCHIVES) and os.path.isfile(name)):  # noqa: PTH113 (false for any odd name)
+        return name
+    members = (PurePosixPath(member) for member in archive_members(Path(name)))
+    rasters = [member for member in members if member.suffix.lower() in _RASTERS and not member.name.startswith(".")]
+    inside = [_gdal_name(Path(name), member) for member in rasters]
+    if len(inside) != 1:
+        listed = "".join(f"\n  {member}" for member in inside[:12] or [_gdal_name(Path(name), PurePosixPath("FILE"))])
+        raise InputError(f"{name} holds {len(inside)} known rasters, and no product. Give one by its name:{listed}")
+    return inside[0]
+
+
+def _gdal_name(archive: Path, member: PurePosixPath) -> str:
+    return f"/{'vsizip' if _is_zip(archive) else 'vsitar'}/{archive}/{member}"
 
 
 def _is_zip(archive: Path) -> bool:
@@ -71,6 +91,5 @@ class ProductFiles:
             wanted = self.local.parent / path
             return next((str(f) for f in wanted.parent.glob("*") if f.name.lower() == wanted.name.lower()), None)
         inside = str(PurePosixPath(self.member).parent / path).lower()
-        driver = "vsizip" if _is_zip(self.local) else "vsitar"
         members = map(PurePosixPath, self.members)
-        return next((f"/{driver}/{self.local}/{m}" for m in members if str(m).lower() == inside), None)
+        return next((_gdal_name(self.local, m) for m in members if str(m).lower() == inside), None)

@@ -9,12 +9,11 @@ from geochange.config.secrets import redact
 from geochange.errors import InputError
 from geochange.io import landsat, sentinel2
 from geochange.io.product import Product, ProductBand
-from geochange.io.product_files import ProductFiles, archive_members, reading
+from geochange.io.product_files import ARCHIVES, ProductFiles, archive_members, reading
 
 __all__ = ["Product", "ProductBand", "open_product"]
 
 _READERS = {sentinel2.METADATA: sentinel2.Sentinel2, landsat.METADATA: landsat.Landsat}
-_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 _RASTER_FOLDER_MARKS = {".zarray", ".zgroup", "zarr.json", "hdr.adf", "gdb"}  # folders that GDAL opens itself
 
 
@@ -44,7 +43,7 @@ def _locate(path: Path) -> ProductFiles | None:
             return _in_folder(path)
     if not os.path.isfile(path):  # noqa: PTH113
         return None
-    if not path.name.lower().endswith(_ARCHIVES):
+    if not path.name.lower().endswith(ARCHIVES):
         return ProductFiles(path)
     members = archive_members(path)
     metadata = _only_metadata(path, members)

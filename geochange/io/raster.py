@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from geochange.config.secrets import redact
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
 from geochange.io.gdal import current_settings, opened
+from geochange.io.product_files import raster_in
 from geochange.io.stamps import forget_remote
 
 Stored = NDArray[Any]
@@ -28,6 +30,8 @@ Stored = NDArray[Any]
 MASK_BAND = -1  # stands for GDAL's own mask band among band indexes
 MAX_PIXELS = 10**12
 MAX_BANDS = 2000
+_SELF_CONTAINED = (".tif", ".tiff", ".jp2")
+_OWN_MASKS = [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata]  # the second is one colour
 _READ_BYTES = 8 << 20  # one request stays within GDAL's cache, so that a tile is not decoded once for each band
 
 
@@ -98,8 +102,17 @@ class Raster:
                 dataset.read([index + 1 for index in indexes], window=bounds, out=out[:, rows, cols])
 
 
+class SeveralRasters(InputError):
+    """A container, such as a netCDF file with a variable for each band."""
+
+    def __init__(self, label: str, inside: Sequence[str]) -> None:
+        listed = "".join(f"\n  {name}" for name in inside[:12])
+        super().__init__(redact(f"{label} has no bands of its own. Give one of the rasters inside it:{listed}"))
+        self.inside = {name.rpartition(":")[2].strip('/"'): name for name in inside}
+
+
 def read_header(path: str) -> Raster:
-    settings = current_settings()
+    path, settings = raster_in(path), current_settings()
     forget_remote(path)
     with opened(path, settings) as dataset:
         _refuse_unusable(dataset, redact(path))
@@ -108,7 +121,7 @@ def read_header(path: str) -> Raster:
         bands = tuple(StoredBand(*band) for band in zip(*tags, alphas, strict=True))
         placed = dataset.crs and dataset.transform != Affine.identity()
         grid = Grid(dataset.height, dataset.width, dataset.transform, dataset.crs.to_wkt() if placed else None)
-        has_mask_band = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        has_mask_band = dataset.mask_flag_enums[0] in _OWN_MASKS
         files, tile = _sources(dataset, settings, {path})
     return Raster(path, grid, bands, tile, has_mask_band, tuple(files) or (path,), settings)
 
@@ -117,20 +130,22 @@ def _sources(dataset: DatasetReader, settings: dict[str, str], seen: set[str]) -
     """Every file behind a dataset, and the tile shape that matters: for a VRT, that of its first source."""
     files, tile = list(dataset.files), dataset.block_shapes[0]
     if dataset.driver == "VRT":
-        for position, source in enumerate(dataset.files[1:]):
-            if source not in seen and (position == 0 or source.lower().endswith(".vrt")):
+        for position, source in enumerate(name for name in dataset.files if name != dataset.name):
+            forget_remote(source)
+            # A GeoTIFF is whole in itself. Other formats lean on further files, which must be listed too.
+            if source not in seen and (position == 0 or not source.lower().endswith(_SELF_CONTAINED)):
                 seen.add(source)
-                with opened(source, settings) as inner:
+                # A raw file is no raster by itself, and a source that is lost fails when it is read.
+                with suppress(InputError), opened(source, settings) as inner:
                     inner_files, inner_tile = _sources(inner, settings, seen)
-                files += inner_files
-                tile = inner_tile if position == 0 else tile
+                    files += inner_files
+                    tile = inner_tile if position == 0 else tile
     return list(dict.fromkeys(files)), tile
 
 
 def _refuse_unusable(dataset: DatasetReader, label: str) -> None:
     if not dataset.count:
-        inside = "".join(f"\n  {name}" for name in dataset.subdatasets[:12])
-        raise InputError(redact(f"{label} has no bands of its own. Give one of the rasters inside it:{inside}"))
+        raise SeveralRasters(label, dataset.subdatasets)
     if dataset.transform == Affine.identity() and (dataset.gcps[0] or dataset.rpcs):
         raise InputError(
             f"{label} is georeferenced only by control points or RPCs, as raw Sentinel-1 is.\n"
@@ -152,13 +167,19 @@ def is_transparency(raster: Raster, index: int) -> bool:
     """Whether a band tagged alpha holds only 0 and one opaque value. GDAL also gives the tag to near infrared."""
     if not raster.bands[index].tagged_alpha:
         return False
-    values: set[float] = set()
+    for count in (2, 4, 8, 16, 32):
+        stored = glimpse(raster, index, count)
+        opaque = np.unique(stored[stored != 0])
+        if opaque.size > 1 or (opaque.size and count > 2):
+            break
+    return opaque.size <= 1
+
+
+def glimpse(raster: Raster, index: int, count: int = 4) -> Stored:
+    """A band's stored values in `count` by `count` small windows, as one row."""
+    parts = []
     with opened(raster.path, raster.settings) as dataset:
-        for count in (2, 4, 8, 16, 32):
-            for window in raster.grid.window.spread(count, count, 64):
-                stored = raster.empty([index], window)
-                raster.read_into(stored, dataset, [index], window)
-                values.update(np.unique(stored[stored != 0])[:2].tolist())
-            if len(values) > 1 or (values and count > 2):
-                break
-    return len(values) <= 1
+        for window in raster.grid.window.spread(count, count, 64):
+            parts.append(raster.empty([index], window))
+            raster.read_into(parts[-1], dataset, [index], window)
+    return np.concatenate([part.ravel() for part in parts])

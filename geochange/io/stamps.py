@@ -1,14 +1,18 @@
-"""Telling whether a file is the one that an earlier run read, without reading it."""
+"""Telling whether a file is the one that an earlier run read, without reading it; and GDAL's memory of URLs."""
 
 import ctypes
 import itertools
 import re
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from rasterio import _base, _path
 
-from geochange.io.gdal import applied, current_settings, is_remote
+from geochange.io.gdal import GDAL_ERRORS, applied, current_settings, is_remote
 
+_RETRIES = 2
+_QUICKLY = 10  # seconds
 _WRAPPING = re.compile(r"^(/vsi(zip|tar|gzip|7z|rar)/\{?|(zip|tar|gzip|file)(\+file)?://)+")
 
 
@@ -35,6 +39,19 @@ def forget_remote(name: str) -> None:
     """Drop what GDAL remembers of a URL, which may have changed since an earlier job of this process."""
     if is_remote(name) and (gdal := _gdal()):
         gdal.VSICurlPartialClearCache(_path._parse_path(name).as_vsi().encode())
+
+
+def with_retries(name: str, read: Callable[[], None]) -> None:
+    """GDAL repeats a request that a server refuses, but not one that is cut short. This does, if it failed quickly."""
+    for _ in range(_RETRIES if is_remote(name) else 0):
+        began = time.monotonic()
+        try:
+            return read()
+        except GDAL_ERRORS:
+            if time.monotonic() - began > _QUICKLY:
+                raise
+            forget_remote(name)  # with the broken piece
+    return read()
 
 
 def _gdal() -> ctypes.CDLL | None:

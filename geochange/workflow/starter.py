@@ -1,16 +1,24 @@
 """A commented pipeline for a pair, saying what its files hold."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from geochange.config.load import build_job
 from geochange.config.secrets import redact
 from geochange.errors import GeochangeError
 from geochange.io.band_names import INDEX_BANDS, is_polarisation
 from geochange.io.dates import Date, plan_date
+from geochange.io.raster import glimpse
 from geochange.workflow.plan import make_plan
 from geochange.workflow.wording import grid_facts, plan_notes
 
+_EVENTS = {
+    "nbr": ("decrease", "a burn"),
+    "mndwi": ("increase", "a flood"),
+    "ndvi": ("decrease", "lost vegetation"),
+    "ndwi": ("increase", "new open water"),
+    "ndbi": ("increase", "new building"),
+}
 _OPTIONS = """
 # aoi: district.gpkg        # map only this area; any vector file, in any CRS
 # min_area_m2: 5000         # drop smaller changed regions
@@ -29,35 +37,69 @@ def starter_pipeline(before: str, after: str) -> str:
     job = build_job({"before": before, "after": after})
     dates = [plan_date(source, None, None) for source in (job.before, job.after) if source]
     is_radar = any(is_polarisation(name) for date in dates for name in (date.label, *date.names))
+    unit, why = _radar_unit(dates[0]) if is_radar else (None, "")
     lines = ["# Save this in the folder where it was made, then: geochange check FILE, and geochange run FILE."]
     try:
-        plan = make_plan(job.model_copy(update={"sar": "power"}) if is_radar else job)
+        plan = make_plan(job.model_copy(update={"sar": unit}))
         lines += [_comment(f"The mask will be {_size(grid_facts(plan.grid))}."), *map(_comment, plan_notes(plan))]
     except GeochangeError as error:
         lines += [_comment(f"To fix first: {error}")]
     for role, path, date in zip(("before", "after"), (before, after), dates, strict=True):
-        lines += ["", f"{role}:", *(f"  {line}" for line in _date_lines(path, date))]
+        lines += ["", f"{role}:", *(f"  {line}" for line in _date_lines(path, date, is_radar))]
 
-    indices = [name for name, bands in INDEX_BANDS.items() if all({*bands} <= {*d.common_names} for d in dates)]
-    lines += ["", "# sar: power                # amplitude, power or db" + is_radar * ": set this, the files are radar"]
-    if indices:
+    lines += [""]
+    if is_radar:
         lines += [
-            f"# difference: {{index: {indices[0]}, direction: decrease}}   # these bands allow {', '.join(indices)}"
+            f"# The files are named like radar, and do not say their unit. This is a guess, since {why}.",
+            f"sar: {unit:21}# amplitude, power or db",
+            "# difference: {direction: decrease}   # a flood; increase for new buildings or ships",
         ]
+    else:
+        lines += _index_lines(dates)
     return "\n".join(lines) + _OPTIONS
 
 
-def _date_lines(path: str, date: Date) -> Iterator[str]:
+def _radar_unit(date: Date) -> tuple[str, str]:
+    """The likeliest unit, and the reason."""
+    band = date.bands[0]
+    stored = glimpse(band.raster, band.index)
+    values = stored[(stored != 0) & (stored != band.nodata) & (abs(stored) < 1e30)] * band.scale + band.offset
+    if (values < 0).sum() > values.size / 2:
+        return "db", "most values are negative"
+    if values.size and (values == values.round()).all():
+        return "amplitude", "the values are whole numbers"
+    return "power", "the values are positive fractions, as most calibrated products give power"
+
+
+def _index_lines(dates: Sequence[Date]) -> Iterator[str]:
+    names = [{name and name.replace("nir08", "nir") for name in date.common_names} for date in dates]
+    allowed = [index for index in _EVENTS if all({*INDEX_BANDS[index]} <= its for its in names)]
+    if allowed:
+        yield "# Change of any kind is mapped. For one kind, take one of these:"
+    for index in allowed:
+        direction, event = _EVENTS[index]
+        yield f"# difference: {{index: {index}, direction: {direction}}}   # {event}"
+    if not any(date.sensor for date in dates):
+        yield "# sar: power                # if the images are radar: amplitude, power or db"
+
+
+def _date_lines(path: str, date: Date, is_radar: bool) -> Iterator[str]:
     band = date.bands[0]
     yield f"path: {json.dumps(redact(path), ensure_ascii=False)}"
     if redact(path) != path:
         yield "# The URL's signature was left out. Add it here, or with --set."
-    yield _comment(f"{_size(grid_facts(band.raster.grid))}, {band.dtype}" + (f", {date.sensor}" if date.sensor else ""))
+    kind = [band.dtype, date.sensor, date.level and f"Level {date.level}"]
+    yield _comment(", ".join(map(str, filter(None, [_size(grid_facts(band.raster.grid)), *kind]))))
     yield _comment(f"bands: {json.dumps([b.name or b.index + 1 for b in date.bands], ensure_ascii=False)}")
-    yield "# nodata: 0               # the file has no tag" if band.nodata is None else f"# nodata: {band.nodata:g}"
-    yield f"# scale: {band.scale:g}"
-    yield f"# offset: {band.offset:g}"
-    if not date.screens:
+    if date.level:
+        yield f"# Reflectance is stored * {band.scale:g} {band.offset:+g}, from the product's metadata."
+    else:
+        yield "# nodata: 0               # the file has no tag" if band.nodata is None else f"# nodata: {band.nodata!r}"
+        yield f"# scale: {band.scale!r}"
+        yield f"# offset: {band.offset!r}"
+    if date.has_cloud_layer:
+        yield "# mask: {keep: [snow], buffer: 2}   # adjusts its own cloud layer; none turns that off"
+    elif not is_radar:
         yield "# mask: {path: SCL.tif, kind: sentinel2_scl}   # clouds; or landsat_qa, hls_fmask"
 
 
