@@ -183,7 +183,7 @@ def _execute(path: str | None, as_json: bool, quiet: bool, verbose: bool, overwr
     if pipeline.compute.scheduler:  # distributed logs a lost connection as pages of tracebacks; our error is a line
         logging.disable(logging.CRITICAL)
     with watching(quiet, verbose) as observer:
-        outcome = run_pipeline(pipeline, observer, overwrite)
+        outcome = run_pipeline(pipeline, observer, overwrite, processes=True)
     return display.show_outcome(outcome, pipeline.table, as_json, quiet)
 
 

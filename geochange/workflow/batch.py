@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TypeVar
-
-from dask.delayed import delayed
+from typing import TypeVar, cast
 
 from geochange.config.schema import Pipeline
 from geochange.config.secrets import redact
 from geochange.engine.progress import Observer
-from geochange.engine.runners import Runner, Threads, Watched, open_runner
-from geochange.errors import ClusterError, GeochangeError
+from geochange.engine.runners import Runner, open_runner
 from geochange.io.staging import refuse_inputs
 from geochange.results import Failure, Summary
 from geochange.workflow import shared_fit
 from geochange.workflow.batch_table import check_table, write_table
-from geochange.workflow.faults import explained
-from geochange.workflow.fit import Fitted
+from geochange.workflow.fit import Fitted, Measured, fit, measure
 from geochange.workflow.job import Order
 from geochange.workflow.plan import Plan, make_plan, named_inputs
+from geochange.workflow.sharing import Attempt, Sharing, near_the_data
 
 T = TypeVar("T")
 
-_SMALL_PIXELS = 8_000_000  # a pair of this size has too few blocks to fill the cores alone
-_MOST_AT_ONCE = 32
 _SHARED_FIT_ADVICE = "\nWith fit: shared, every mask is stale once any pair is added, changed, mended or lost."
 
 
@@ -58,68 +52,52 @@ class Batch:
                 self.failures[position] = Failure(failure.name, failure.error + _SHARED_FIT_ADVICE)
         return orders
 
-    def run(self) -> list[Summary | Failure]:
+    def run(self, processes: bool) -> list[Summary | Failure]:
         orders = self.orders(self.plans)
         done = {position: order.finished for position, order in orders.items() if order.finished}
         if len(done) < len(orders):
             with open_runner(self.pipeline.compute, self._observer) as runner:
-                done = self._fulfil(orders, runner)
+                done = self._fulfil(orders, Sharing(runner, self._observer, processes))
         outcomes = [done.get(position) or self.failures[position] for position in range(len(self.pipeline.jobs))]
         if self.pipeline.table:
             write_table(self.pipeline.table, outcomes)
         return outcomes
 
-    def _fulfil(self, orders: dict[int, Order], runner: Runner) -> dict[int, Summary]:
-        fitted: dict[int, Fitted] = {}
+    def _fulfil(self, orders: dict[int, Order], sharing: Sharing) -> dict[int, Summary]:
+        plans, fitted = self.plans, dict[int, Fitted]()
         if self.pipeline.fit == "shared":
-            plans = self.plans
-            measured = self._share_out(
-                "histograms", plans, runner, lambda i, on: shared_fit.measure_lightly(plans[i], on)
+            measured = self._sorted_out(
+                sharing.run("histograms", plans, {i: partial(_measure, plans[i]) for i in plans})
             )
             if len(measured) < len(plans):  # a mask must not vouch for a pair that had no part in its fit
                 orders = self.orders({position: plans[position] for position in measured})
             fitted = shared_fit.fit_together(measured)
         done = {position: order.finished for position, order in orders.items() if order.finished}
-        left = [position for position in orders if position not in done]
-        return done | self._share_out(
-            "pairs", left, runner, lambda i, on: orders[i].fulfil(on, self._observer, fitted.get(i))
-        )
-
-    def _attempt(self, position: int, step: Callable[[], T]) -> dict[int, T]:
-        try:
-            with explained():
-                return {position: step()}
-        except ClusterError:
-            raise  # the fault of no pair
-        except GeochangeError as error:
-            self.failures[position] = Failure(self.pipeline.jobs[position].name, redact(str(error)))
-            return {}
+        steps = {i: partial(_map, order, fitted.get(i)) for i, order in orders.items() if i not in done}
+        return done | self._sorted_out(sharing.run("pairs", plans, steps))
 
     def _each(self, stage: str | None, positions: Iterable[int], step: Callable[[int], T]) -> dict[int, T]:
-        positions, results = list(positions), {}
-        for count, position in enumerate(positions, 1):
-            results.update(self._attempt(position, partial(step, position)))
+        positions, attempts = list(positions), dict[int, Attempt[T]]()
+        for position in positions:
+            attempts[position] = Attempt.of(lambda _: step(position))  # noqa: B023 (it is called at once)
             if stage:
-                self._observer.advanced(stage, count, len(positions))
-        return results
+                self._observer.advanced(stage, len(attempts), len(positions))
+        return self._sorted_out(attempts)
 
-    def _share_out(
-        self, stage: str, positions: Iterable[int], runner: Runner, step: Callable[[int, Runner], T]
-    ) -> dict[int, T]:
-        """Small pairs run side by side, a thread each; large ones take turns on all threads."""
-        positions, done = list(positions), itertools.count(1)
+    def _sorted_out(self, attempts: Mapping[int, Attempt[T]]) -> dict[int, T]:
+        """The results. The errors become failures."""
+        jobs = self.pipeline.jobs
+        self.failures |= {i: Failure(jobs[i].name, redact(a.error)) for i, a in attempts.items() if a.error is not None}
+        return {position: cast(T, attempt.result) for position, attempt in attempts.items() if attempt.error is None}
 
-        def run(position: int, on: Runner) -> dict[int, T]:
-            found = self._attempt(position, partial(step, position, on))
-            self._observer.advanced(stage, next(done), len(positions))
-            return found
 
-        self._observer.advanced(stage, 0, len(positions))
-        small = [position for position in positions if self.plans[position].reader.grid.window.size <= _SMALL_PIXELS]
-        alone = Threads(max(1, runner.threads // max(len(small), 1))) if runner.is_local else runner
-        at_once = runner.threads if runner.is_local else min(2 * runner.threads, _MOST_AT_ONCE)
-        # dask starts with the highest key.
-        tasks = [delayed(partial(run, i, alone), name=stage)(dask_key_name=(stage, f"{10**9 - i:010d}")) for i in small]
-        found = list(Threads(at_once).compute(tasks, on_failure=alone.stop))
-        found += [run(position, Watched(runner, self._observer)) for position in sorted({*positions} - {*small})]
-        return dict(sorted(item for results in found for item in results.items()))
+def _measure(plan: Plan, runner: Runner, _observer: Observer) -> Measured:
+    return near_the_data(shared_fit.measure_lightly, plan, runner)
+
+
+def _map(order: Order, fitted: Fitted | None, runner: Runner, observer: Observer) -> Summary:
+    return order.fulfil(runner, observer, fitted or near_the_data(_fit, order.plan, runner))
+
+
+def _fit(plan: Plan, runner: Runner) -> Fitted:
+    return fit(measure(plan, runner))

@@ -15,12 +15,16 @@ from geochange.workflow.wording import describe_plan
 
 
 @explained()
-def run_pipeline(pipeline: Pipeline, observer: Observer, overwrite: bool) -> Summary | list[Summary | Failure]:
-    """A single pair raises its error. A batch lists its failures, in the pipeline's order."""
-    for folder in {path.parent for job in pipeline.jobs for path in job.output.paths().values()}:
-        sweep(folder)
+def run_pipeline(
+    pipeline: Pipeline, observer: Observer, overwrite: bool, *, processes: bool = False
+) -> Summary | list[Summary | Failure]:
+    """A single pair raises its error. A batch lists its failures, in the pipeline's order, and may use `processes`."""
+    _sweep(pipeline)
     if pipeline.batch:
-        return Batch(pipeline, observer, overwrite).run()
+        try:
+            return Batch(pipeline, observer, overwrite).run(processes)
+        finally:
+            _sweep(pipeline)  # one of its processes may have been killed
     order = _only_order(pipeline, overwrite)
     if order.finished:
         return order.finished
@@ -36,6 +40,11 @@ def check_pipeline(pipeline: Pipeline) -> list[dict[str, Any]]:
     batch = Batch(pipeline, Observer(), overwrite=True)
     orders = batch.orders(batch.plans)
     return [_described(orders[i]) if i in orders else batch.failures[i].as_dict() for i in range(len(pipeline.jobs))]
+
+
+def _sweep(pipeline: Pipeline) -> None:
+    for folder in {path.parent for job in pipeline.jobs for path in job.output.paths().values()}:
+        sweep(folder)
 
 
 def _only_order(pipeline: Pipeline, overwrite: bool) -> Order:

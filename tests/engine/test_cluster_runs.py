@@ -261,7 +261,7 @@ def test_a_batch_runs_on_the_cluster_past_a_bad_pair(files, local, client, tmp_p
     before = tasks_run(client)
     outcomes = geochange.run(tmp_path / "batch.yaml", set=f"compute.scheduler={client.scheduler.address}")
     assert [outcome.status for outcome in outcomes] == ["done", "failed", *["done"] * 4]
-    assert tasks_run(client) - before >= 15
+    assert tasks_run(client) - before >= 10
     np.testing.assert_array_equal(scenes.read(tmp_path / "large.tif"), local)
 
 

@@ -4,16 +4,20 @@ import csv
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
+import time
 
 import numpy as np
+import psutil
 import pytest
 import scenes
 
 import geochange
 from geochange.config.load import load_pipeline
 from geochange.engine.progress import Observer
-from geochange.workflow import job, shared_fit
+from geochange.workflow import batch, shared_fit
 from geochange.workflow.pipeline import check_pipeline, run_pipeline
 
 
@@ -97,7 +101,7 @@ def test_a_second_run_does_what_is_missing_and_with_overwrite_what_is_stale(tile
     ("error", "words"), [(MemoryError(), "not enough memory"), (ZeroDivisionError("by zero"), "ZeroDivisionError")]
 )
 def test_any_error_fails_one_pair_only(tiles, monkeypatch, error, words):
-    fail_for(monkeypatch, job, "b", error)
+    fail_for(monkeypatch, batch, "b", error)
     assert tiles.run() == ["done", "failed", "done"]
     assert words in tiles.outcomes[1].error
 
@@ -124,8 +128,8 @@ def test_one_pair_s_output_may_not_be_another_s_input(tiles):
 
 
 def test_small_pairs_run_side_by_side(tiles, monkeypatch):
-    meeting, measure = threading.Barrier(3, timeout=60), job.measure
-    monkeypatch.setattr(job, "measure", lambda *arguments: (meeting.wait(), measure(*arguments))[1])
+    meeting, measure = threading.Barrier(3, timeout=60), batch.measure
+    monkeypatch.setattr(batch, "measure", lambda *arguments: (meeting.wait(), measure(*arguments))[1])
     assert tiles.run(compute={"workers": 3}) == ["done"] * 3
 
 
@@ -211,3 +215,59 @@ def test_check_reports_each_pair_and_writes_nothing(tiles):
     os.truncate(tiles.folder / "b/after.tif", 4)
     assert [plan["status"] for plan in check_pipeline(load_pipeline(tiles.pipeline()))] == ["ready", "failed", "ready"]
     assert not (tiles.folder / "out").exists()
+
+
+@pytest.fixture
+def many(tmp_path):
+    """Enough pairs for the command line to start processes."""
+    tiles = Tiles(tmp_path)
+    for number in range(30):
+        tiles.add(str(number), shape=(64, 64))
+    return tiles
+
+
+def started(pipeline, *flags):
+    command = [sys.executable, "-m", "geochange", "run", pipeline, "--workers", "2", "--json", *flags]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
+
+
+def helpers_of(run, folder):
+    """Its processes, once they have written a mask."""
+    while not list(folder.glob("out/*.tif")):
+        assert run.poll() is None
+        time.sleep(0.005)
+    found = [child for child in psutil.Process(run.pid).children() if "spawn_main" in " ".join(child.cmdline())]
+    assert len(found) == 2
+    return found
+
+
+@pytest.mark.parametrize("fit", ["separate", "shared"])
+def test_processes_give_what_threads_give(many, fit):
+    os.truncate(many.folder / "3/after.tif", 9000)
+    with started(many.pipeline(fit=fit), "--verbose") as run:
+        said, logged = run.communicate(timeout=120)
+    assert "29: iteration   1" in logged
+    many.run(fit=fit, output={"mask": "threads/{name}.tif"})
+    for pair, outcome in zip(json.loads(said)["pairs"], many.outcomes, strict=True):
+        assert pair | {"outputs": None} == outcome.as_dict() | {"outputs": None}
+    assert [outcome.name for outcome in many.outcomes if outcome.status == "failed"] == ["3"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_a_stopped_batch_leaves_no_process_and_can_go_on(many, stop):
+    with started(many.pipeline()) as run:
+        helpers = helpers_of(run, many.folder)
+        (os.kill if stop == signal.SIGKILL else os.killpg)(run.pid, stop)
+        assert "Traceback" not in run.communicate(timeout=60)[1]  # the pipes close when the last process has ended
+    if stop != signal.SIGKILL:
+        assert run.returncode == 130
+        assert not list(many.folder.glob("out/.*"))
+        assert not any(helper.is_running() for helper in helpers)
+    assert set(many.run()) == {"done", "up_to_date"}
+
+
+def test_a_batch_outlives_one_of_its_processes(many):
+    with started(many.pipeline(), "--overwrite") as run:
+        helpers_of(run, many.folder)[0].kill()
+        assert run.communicate(timeout=120)[1] == ""
+    assert set(many.run()) == {"up_to_date"}

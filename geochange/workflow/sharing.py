@@ -1,0 +1,113 @@
+"""Keeping the cores, or a cluster, busy with the pairs of a batch."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Generic, TypeVar
+
+from dask.delayed import delayed
+
+from geochange.core.mixture import Mixture
+from geochange.engine.progress import Observer
+from geochange.engine.runners import Runner, Threads, Watched
+from geochange.engine.tasks import Pass
+from geochange.errors import ClusterError, GeochangeError
+from geochange.io.loader import Loader
+from geochange.workflow.faults import explained
+from geochange.workflow.plan import Plan
+
+T = TypeVar("T")
+Step = Callable[[Runner, Observer], T]
+
+_SMALL_PIXELS = 8_000_000  # a pair of this size has too few blocks to fill the cores alone
+_MOST_AT_ONCE = 32
+_PAIRS_PER_PROCESS = 10  # fewer would not pay for starting it
+
+
+@dataclass
+class Attempt(Observer, Generic[T]):
+    """One pair's step: its result or its error, and the fits that it reported."""
+
+    result: T | None = None
+    error: str | None = None
+    fits: list[tuple[Mixture, str | None]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, step: Callable[[Observer], T]) -> Attempt[T]:
+        attempt = cls()
+        try:
+            with explained():
+                attempt.result = step(attempt)
+        except ClusterError:
+            raise  # the fault of no pair
+        except GeochangeError as error:
+            attempt.error = str(error)
+        return attempt
+
+    def fitted(self, mixture: Mixture, name: str | None) -> None:
+        self.fits.append((mixture, name))
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Small pairs run side by side; large ones take turns on all threads.
+
+    `processes` is for the command line. A new process imports the main script again, which a user's may not bear.
+    """
+
+    runner: Runner
+    observer: Observer
+    processes: bool
+
+    def run(self, stage: str, plans: Mapping[int, Plan], steps: Mapping[int, Step[T]]) -> dict[int, Attempt[T]]:
+        runner, attempts, done = self.runner, dict[int, Attempt[T]](), itertools.count(1)
+
+        def keep(position: int, attempt: Attempt[T]) -> None:
+            attempts[position] = attempt
+            while attempt.fits:
+                self.observer.fitted(*attempt.fits.pop())
+            self.observer.advanced(stage, next(done), len(steps))
+
+        def run(position: int, on: Runner) -> None:
+            keep(position, Attempt.of(partial(steps[position], on)))
+
+        self.observer.advanced(stage, 0, len(steps))
+        small = [position for position in steps if _is_small(plans[position])]
+        count = min(runner.threads, len(small) // _PAIRS_PER_PROCESS)
+        if self.processes and runner.is_local and count > 1:
+            from geochange.engine.processes import in_processes
+
+            in_processes({i: partial(_attempt_on, runner.threads // count, steps[i]) for i in small}, count, keep)
+        if left := [position for position in small if position not in attempts]:
+            alone = Threads(max(1, runner.threads // len(left))) if runner.is_local else runner
+            at_once = runner.threads if runner.is_local else min(2 * runner.threads, _MOST_AT_ONCE)
+            keys = {position: (stage, f"{10**9 - position:010d}") for position in left}  # dask starts with the highest
+            tasks = [delayed(partial(run, i, alone), name=stage)(dask_key_name=keys[i]) for i in left]
+            Threads(at_once).compute(tasks, on_failure=alone.stop)
+        for position in sorted(steps.keys() - attempts.keys()):
+            run(position, Watched(runner, self.observer))
+        return dict(sorted(attempts.items()))
+
+
+def near_the_data(work: Callable[[Plan, Runner], T], plan: Plan, runner: Runner) -> T:
+    """On a cluster, a small pair's `work` is one task, so that the client is spared the learning between its passes."""
+    if runner.is_local or not _is_small(plan):
+        return work(plan, runner)
+    found: list[T] = []
+    runner.run(Pass("pair", partial(_on_one_thread, work), [plan], plan.reader, lambda _: []), found.append)
+    return found[0]
+
+
+def _is_small(plan: Plan) -> bool:
+    return plan.reader.grid.window.size <= _SMALL_PIXELS
+
+
+def _attempt_on(threads: int, step: Step[T]) -> Attempt[T]:
+    return Attempt.of(partial(step, Threads(threads)))
+
+
+def _on_one_thread(work: Callable[[Plan, Runner], T], plan: Plan, _loader: Loader) -> T:
+    return work(plan, Threads(1))
