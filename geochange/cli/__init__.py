@@ -1,5 +1,6 @@
 """The command line. It builds a pipeline, runs it and words the outcome; the work is done in `workflow`."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -9,6 +10,7 @@ from typing import NoReturn
 from geochange.errors import GeochangeError, PipelineError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def main() -> NoReturn:
@@ -20,10 +22,7 @@ def main() -> NoReturn:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    # Tasks keep BLAS to one thread, so starting its own would only cost time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Start-up makes many objects and next to no garbage; searching them for cycles is a tenth of a small run.
-    gc.set_threshold(200_000)
+    _tune_process()
     try:
         status = _run(stops)
     except BaseException:
@@ -33,8 +32,20 @@ def main() -> NoReturn:
         if "--json" in sys.argv:
             print('{"status": "failed", "error": "Interrupted."}')
         status = INTERRUPTED
-    gc.freeze()  # nor need they be searched on the way out
+    gc.freeze()  # spares a search for garbage on the way out
     sys.exit(status)
+
+
+def _tune_process() -> None:
+    """Settings that belong to a whole process, and so not to the library."""
+    # Tasks keep BLAS to one thread, so starting its own would only cost time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Start-up makes many objects and next to no garbage; searching them for cycles is a tenth of a small run.
+    gc.set_threshold(200_000)
+    # glibc hands each block's memory back to the kernel, which then has to clear it again for the next block.
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        set_option(_MMAP_THRESHOLD, 32 << 20)
+        set_option(_TRIM_THRESHOLD, 128 << 20)
 
 
 def _run(stops: list[int]) -> int:

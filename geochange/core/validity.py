@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from geochange.core.pixels import Flags
 
 _ABSURD = 1e30  # beyond it lie only markers of missing data, which their tags often round, as in -3.4e38
-_FEWEST_LEVELS = 500
+_FEWEST_LEVELS = 100  # rounding errors that must fit in the spread of the values
 
 
 class Cause(IntEnum):
@@ -27,7 +27,9 @@ class Cause(IntEnum):
 def missing(stored: NDArray[Any], nodata: float | None) -> Flags | None:
     """Where one band holds its nodata value, NaN, infinity or a float's extreme; None if nowhere."""
     if stored.dtype.kind != "f":
-        flags = None if nodata is None else stored == (int(nodata) if float(nodata).is_integer() else nodata)
+        if nodata is None or not float(nodata).is_integer() or not may_hold(stored, nodata):
+            return None
+        flags = stored == int(nodata)
         return flags if flags is not None and flags.any() else None
     # NaN fails every comparison.
     low, high = float(stored.min(initial=np.inf)), float(stored.max(initial=-np.inf))
@@ -38,6 +40,13 @@ def missing(stored: NDArray[Any], nodata: float | None) -> Flags | None:
             if not (value < low or value > high):
                 flags = stored == value if flags is None else flags | (stored == value)
     return flags if flags is not None and flags.any() else None
+
+
+def may_hold(stored: NDArray[Any], value: float) -> bool:
+    """False only if `value` is nowhere. Nodata mostly lies at one end of the range, where this is quicker than ==."""
+    if not stored.size:
+        return False
+    return not (float(stored.min()) > value if value <= 0 else float(stored.max()) < value)
 
 
 def holding(stored: Sequence[NDArray[Any]], value: float) -> Flags | None:

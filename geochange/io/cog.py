@@ -7,7 +7,6 @@ import functools
 import shutil
 import threading
 import warnings
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 import rasterio
 import rasterio.shutil
+import xxhash
 from affine import Affine
 from numpy.typing import DTypeLike, NDArray
 from rasterio._err import CPLE_BaseError
@@ -88,7 +88,7 @@ class CogWriter:
             while max(self._levels[-1].extent.shape) > _TILE:
                 self._halve(self._levels[-1])
             self._assemble(tags, threads)
-            self._verify(tags)
+            self._verify(tags, threads)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _add_level(self, extent: Window) -> _Level:
@@ -144,7 +144,7 @@ class CogWriter:
             bands += "".join(f"<Overview>{overview}</Overview>" for overview in overviews) + "</VRTRasterBand>"
         return f'<VRTDataset rasterXSize="{self._grid.width}" rasterYSize="{self._grid.height}">{bands}</VRTDataset>'
 
-    def _verify(self, tags: Mapping[str, str]) -> None:
+    def _verify(self, tags: Mapping[str, str], threads: int) -> None:
         """GDAL often reports nothing when the disk fills, so only reading the file tells."""
         with rasterio.Env(GDAL_PAM_ENABLED=False):  # the file has to stand without a sidecar
             with rasterio.open(self._path) as written:
@@ -160,7 +160,8 @@ class CogWriter:
                         "Reproject them first, for example with gdalwarp."
                     )
             for number, level in enumerate(self._levels):
-                with rasterio.open(self._path, **({"overview_level": number - 1} if number else {})) as written:
+                options = {"overview_level": number - 1} if number else {"num_threads": threads}
+                with rasterio.open(self._path, **options) as written:
                     if not level.matches(written):
                         raise OSError(_DAMAGED)
 
@@ -227,7 +228,7 @@ def _halved(window: Window) -> Window:
 def _checksum(values: NDArray[Any]) -> int:
     if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
         values = np.where(missing, np.nan, values)  # NaN has many bit patterns, and GDAL may store another
-    return zlib.crc32(np.ascontiguousarray(values).data)
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(values).data)
 
 
 @functools.cache

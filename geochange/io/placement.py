@@ -50,6 +50,8 @@ class Nested:
 
     def source(self, window: Window) -> Window:
         """The stored pixels that `window` needs. They may reach beyond the raster."""
+        if self.shrink == self.grow == 1 and not self.upside_down:
+            return window.moved(self.top, self.left)
         top, left, bottom, right = self._fine(window)
         return Window(top // self.grow, left // self.grow, -(-bottom // self.grow), -(-right // self.grow))
 

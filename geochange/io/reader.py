@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from geochange.core.pixels import Bytes, Flags, Floats, Pixels
-from geochange.core.validity import Cause, buffered, classed, holding, missing
+from geochange.core.validity import Cause, buffered, classed, holding, may_hold, missing
 from geochange.grid import Grid, Window
 from geochange.io.dates import Band, Date
 from geochange.io.loader import Loader
@@ -77,6 +77,16 @@ class DatePatch:
         self._bands = [self._find(band.raster, band.index) for band in reader.date.bands]
         self.fills_seen: set[float] = set()
 
+    @cached_property
+    def _has_gaps(self) -> bool:
+        """Whether any value may be missing or fill. Most blocks have none, and then no cell need look for them."""
+        bands, (_, first, _) = self._reader.date.bands, self._bands[0]
+        if any(may_hold(first, value) for value in self._reader.fills):
+            return True
+        return any(
+            missing(values, band.nodata) is not None for band, (_, values, _) in zip(bands, self._bands, strict=True)
+        )
+
     def _find(self, raster: Raster, index: int) -> tuple[Layer, Stored, Window]:
         layer = self._reader.layers[raster, index]
         values, held = self._stored[layer]
@@ -91,7 +101,9 @@ class DatePatch:
         (layer, values, held), nodata = self._bands[0], self._reader.date.bands[0].nodata
         cut = values[layer.placement.source(window).clipped(held).within(held)]
         parts = cut[:1, :1], cut[::16, ::16], cut
-        return not cut.size or all((flags := missing(part, nodata)) is not None and flags.all() for part in parts)
+        return not cut.size or (
+            self._has_gaps and all((flags := missing(part, nodata)) is not None and flags.all() for part in parts)
+        )
 
     def write(self, window: Window, out: Floats) -> Iterator[tuple[Cause, Flags]]:
         """Put the scaled bands in `out`, and yield the pixels to remove, by cause."""
@@ -102,7 +114,7 @@ class DatePatch:
         for band, (layer, values, held), target in zip(self._reader.date.bands, self._bands, out, strict=True):
             cut = values[there[layer].within(held)]
             cuts[layer].append(cut)
-            if (flags := missing(cut, band.nodata)) is not None:
+            if (flags := missing(cut, band.nodata) if self._has_gaps else None) is not None:
                 absent[layer] = absent[layer] | flags if layer in absent else flags
             with np.errstate(over="ignore", invalid="ignore"):
                 _scale(views[layer].average(cut, there[layer], flags), band, target)
@@ -112,7 +124,7 @@ class DatePatch:
                 yield Cause.MISSING, outside
             if layer in absent:
                 yield Cause.MISSING, view.touched(absent[layer], there[layer])
-        for value in self._reader.fills:
+        for value in self._reader.fills if self._has_gaps else ():
             if (fill := _fill(value, cuts, views, there)) is not None:
                 self.fills_seen.add(value)
                 yield Cause.FILL, fill
