@@ -52,7 +52,11 @@ class _Handler(BaseHTTPRequestHandler):
         data = file.read_bytes() if file.is_file() else b""
         asked = how["ranges"] and re.match(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         start, stop = (int(asked[1]), min(int(asked[2]) + 1, len(data))) if asked else (0, len(data))
-        strikes = file.name == "after.tif" and how["method"] in (None, self.command) and start >= how["from_byte"]
+        strikes = (
+            file.name == "after.tif"
+            and how["method"] in (None, self.command)
+            and (not how["from_byte"] or (asked and stop > how["from_byte"]))
+        )
         fault = strikes and sum(bool(seen["fault"]) for seen in _requests(folder)) < how["times"] and how["fault"]
         with (folder / "log").open("a") as log:
             sent = (stop - start) * (self.command == "GET")

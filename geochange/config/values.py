@@ -104,7 +104,8 @@ def _bands(value: Any) -> BandList:
         bands = tuple(map(_band, as_list(value)))
     if not 0 < len(bands) <= MAX_BANDS:
         raise ValueError(f"must list at least one band, and the limit is {MAX_BANDS}")
-    if len({str(band).lower() for band in bands}) < len(bands):
+    sides = [bands, bands.values()] if isinstance(bands, dict) else [bands]
+    if any(len({str(band).lower() if side is bands else band for band in side}) < len(bands) for side in sides):
         raise ValueError("lists a band twice")
     return bands
 

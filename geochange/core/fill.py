@@ -47,8 +47,8 @@ class FillEvidence:
             return bool(0 < np.ptp(distance) < distance.min())
         reach = max(3 * self._level, (0.001 if self.stored.dtype.kind == "f" else 0.01) * float(np.median(distance)))
         spike = np.count_nonzero((self.stored == value).all(0))
-        if self.stored.itemsize == 1 and spike < _FEW:  # the thin tail of a picture may skip a few levels
-            reach = max(reach, 0.1 * float(np.median(distance)))
+        if self.stored.itemsize == 1 and spike < _FEW:  # a picture's thin tails skip levels, the bright one many
+            reach = max(reach, (0.4 if value > 0 else 0.1) * float(np.median(distance)))
         # Real values that reach it, as dark water reaches 0, also crowd the levels next to it. Fill is a lone spike.
         return bool(np.count_nonzero(distance <= reach) <= _CROWD * spike) or self._is_border(value, reach)
 
@@ -70,9 +70,9 @@ class FillEvidence:
             starts = holds[:, 0]
             first_other = rim[:, np.arange(len(holds)), holds.argmin(1)]
             lines += len(starts)
-            started += np.count_nonzero(starts)
-            unbroken += np.count_nonzero(starts & np.append(starts[1:], True))
-            abrupt += np.count_nonzero(starts & (holds.all(1) | ~(_distance(first_other, value) <= reach)))
+            started += int(starts.sum())
+            unbroken += int(np.sum(starts & np.append(starts[1:], True)))
+            abrupt += int(np.sum(starts & (holds.all(1) | ~(_distance(first_other, value) <= reach))))
         return bool(started > _BORDER_SHARE * lines and unbroken > _UNBROKEN * started and abrupt > _ABRUPT * started)
 
 

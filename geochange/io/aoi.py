@@ -89,7 +89,9 @@ def read_outline(aoi: str | Box, grid: Grid) -> Outline:
     points = ground_to_pixels(shapely.get_coordinates(shape).T, crs, grid).T
     if points.size and np.isfinite(points).all():
         outline = Outline(shapely.make_valid(shapely.set_coordinates(shape, points)).buffer(0))
-        if outline.frame(grid).size:
+        if (frame := outline.frame(grid)).size:
+            if min(frame.shape) <= 2 and not outline.covers(frame).any():
+                raise InputError(f"{label} holds the centre of no pixel. Draw a larger area of interest.")
             return outline
     raise InputError(f"{label} does not overlap the images. Check the area of interest, its CRS and its axis order.")
 
@@ -98,7 +100,7 @@ def _near(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geome
     """The part of `shape` around the grid. The far parts of a country may have no place in the grid's projection."""
     around = grid.window.grown(max(grid.window.shape) // 20 + 2)
     cols, rows = np.meshgrid(np.linspace(around.left, around.right, 41), np.linspace(around.top, around.bottom, 41))
-    points = reproject(np.array(grid.transform @ (cols.ravel(), rows.ravel())), grid.crs, crs)
+    points = reproject(np.array(grid.transform @ tuple(np.reshape([cols, rows], (2, -1)))), grid.crs, crs)
     if not np.isfinite(points).all():
         return shape
     xs, (west, south), (east, north) = points[0], points.min(axis=1), points.max(axis=1)

@@ -69,6 +69,13 @@ def is_polarisation(name: str | None) -> bool:
     return bool(name and _POLARISATION.search(_file_name(name)))
 
 
+def band_in_file_name(path: str) -> str | None:
+    """The polarisation or band code that a one-band file is named for, as in T33TUL_B04_10m.jp2."""
+    name = _file_name(path)
+    found = _POLARISATION.findall(name) or re.findall(r"(?i)(?<![a-z0-9])b\d\d?a?(?![a-z0-9])", name)
+    return found[0] if len(found) == 1 else None
+
+
 def _file_name(path: str) -> str:
     return path.partition("?")[0].rpartition("/")[2]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -104,6 +105,12 @@ def plan_date(source: Source, array: Raster | None, needed: Sequence[str] | None
     if source.nodata == "none":
         overrides["nodata"] = None
     bands = [replace(band, **overrides) for band in bands]
+    for band in bands:
+        if not (band.scale and math.isfinite(band.scale + band.offset)):
+            raise InputError(
+                f"{band.raster.label} is tagged with a scale of {band.scale:g} and an offset of {band.offset:g}, "
+                "which would erase it. Give scale and offset for this date."
+            )
     screens = [screen for raster in dict.fromkeys(b.raster for b in bands) for screen in _own_screens(raster, bands)]
     if mask := _chosen_mask(source, product, stack):
         screens.append(_cloud_screen(mask, stack))

@@ -7,6 +7,7 @@ from geochange.config.schema import Job, Source
 from geochange.errors import InputError, PipelineError
 from geochange.io.band_names import (
     INDEX_BANDS,
+    band_in_file_name,
     canonical,
     common_name,
     common_names,
@@ -120,15 +121,20 @@ def _refuse_two_meanings(before: Date, after: Date) -> None:
 
 
 def unlike_bands(before: Date, after: Date) -> list[tuple[str, str]]:
-    """The partners that both have a name, and not the same one."""
+    """The partners that both have a name, their own or their file's, and not the same one."""
 
     def meaning(name: str, date: Date) -> str:
         return common_name(name, date.sensor).replace("nir08", "nir")
 
+    def names(date: Date) -> list[str | None]:
+        return [
+            band.name or (band_in_file_name(date.label) if len(band.raster.bands) == 1 else None) for band in date.bands
+        ]
+
     alike = not _differ_in_sensor(before, after)
     return [
         (meaning(first, before), meaning(second, after))
-        for first, second in zip(before.names, after.names, strict=False)
+        for first, second in zip(names(before), names(after), strict=False)
         if first and second and meaning(first, before) != meaning(second, after)
         if not (alike and canonical(first) == canonical(second))
     ]

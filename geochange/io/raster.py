@@ -43,6 +43,7 @@ class StoredBand:
     scale: float = 1.0
     offset: float = 0.0
     tagged_alpha: bool = False
+    has_palette: bool = False  # of colours, not of greys
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +119,22 @@ def read_header(path: str) -> Raster:
         _refuse_unusable(dataset, redact(path))
         tags = dataset.descriptions, dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets
         alphas = [meaning == ColorInterp.alpha for meaning in dataset.colorinterp]
-        bands = tuple(StoredBand(*band) for band in zip(*tags, alphas, strict=True))
+        palettes = [
+            meaning == ColorInterp.palette and _is_coloured(dataset, number)
+            for number, meaning in enumerate(dataset.colorinterp, 1)
+        ]
+        bands = tuple(StoredBand(*band) for band in zip(*tags, alphas, palettes, strict=True))
         placed = dataset.crs and dataset.transform != Affine.identity()
         grid = Grid(dataset.height, dataset.width, dataset.transform, dataset.crs.to_wkt() if placed else None)
         has_mask_band = dataset.mask_flag_enums[0] in _OWN_MASKS
         files, tile = _sources(dataset, settings, {path})
     return Raster(path, grid, bands, tile, has_mask_band, tuple(files) or (path,), settings)
+
+
+def _is_coloured(dataset: DatasetReader, number: int) -> bool:
+    with suppress(ValueError):  # tagged as a palette, with none
+        return any(len(set(colour[:3])) > 1 for colour in dataset.colormap(number).values())
+    return False
 
 
 def _sources(dataset: DatasetReader, settings: dict[str, str], seen: set[str]) -> tuple[list[str], tuple[int, int]]:

@@ -69,6 +69,8 @@ def _date_notes(role: str, reader: DateReader) -> list[str]:
             files.setdefault(how, {})[PurePath(band.raster.label).name] = None
     notes = [f"{role}: {', '.join(names)} {'is' if len(names) == 1 else 'are'} {how}." for how, names in files.items()]
     notes += reader.date.notes
+    if len(reader.date.bands) == 1 and (band := reader.date.bands[0]).raster.bands[band.index].has_palette:
+        notes.append(f"{role} has a colour table. Its stored numbers are compared, not the colours that they show.")
     return notes + list(dict.fromkeys(f"{role} is masked by {screen.title}." for screen in reader.date.screens))
 
 

@@ -111,6 +111,7 @@ def test_one_of_several_layers_must_be_chosen(tmp_path, dates):
         (shapely.box(900, 900, 950, 950), CRS, "does not overlap"),
         (shapely.box(900, 900, 950, 950), "EPSG:4326", "does not overlap"),
         (shapely.Point(9, 9), CRS, "no polygon"),
+        (shapely.box(9.1, 9.1, 9.3, 9.3), CRS, "centre of no pixel"),
         (RING, None, "no CRS"),
     ],
 )

@@ -100,6 +100,14 @@ def test_plain_images_work_and_have_no_areas(tmp_path, profile):
     assert kappa(result.mask, SCENE.truth) > 0.9
 
 
+def test_a_colour_table_is_pointed_out(tmp_path):
+    dates = write_pair(tmp_path, *((date[0] // 20).astype("uint8") for date in SCENE[:2]))
+    for path, blue in zip(dates, (lambda level: level, lambda level: 255 - level), strict=True):
+        with rasterio.open(path, "r+") as file:
+            file.write_colormap(1, {level: (level, level, blue(level)) for level in range(256)})
+    assert [note[:24] for note in geochange.detect(*dates).summary.notes] == ["After has a colour table"]
+
+
 def cut_short(path):
     os.truncate(path, Path(path).stat().st_size // 2)
     return path
@@ -108,6 +116,24 @@ def cut_short(path):
 def without_source(source):
     path = vrt_of(source)
     Path(source).unlink()
+    return path
+
+
+def mosaic_with_a_lost_half(path, values):
+    halves = [write(path.with_name(f"{left}.tif"), values[:, :, left : left + 100]) for left in (0, 100)]
+    source = (
+        "<SimpleSource><SourceFilename>{0}</SourceFilename><SourceBand>{1}</SourceBand>"
+        '<SrcRect xOff="0" yOff="0" xSize="100" ySize="160"/><DstRect xOff="{2}" yOff="0" xSize="100" ySize="160"/>'
+        "</SimpleSource>"
+    )
+    bands = "".join(
+        f'<VRTRasterBand dataType="UInt16">{source.format(halves[0], n, 0)}{source.format(halves[1], n, 100)}'
+        "</VRTRasterBand>"
+        for n in range(1, 5)
+    )
+    place = f"<SRS>{CRS}</SRS><GeoTransform>{','.join(map(str, TRANSFORM.to_gdal()))}</GeoTransform>"
+    path.write_text(f'<VRTDataset rasterXSize="200" rasterYSize="160">{place}{bands}</VRTDataset>')
+    Path(halves[1]).unlink()
     return path
 
 
@@ -125,10 +151,13 @@ REFUSED = {
     "no CRS": lambda p, a: write(p, a, crs=None),
     "terrain correction": lambda p, a: write(p, a, transform=None, gcps=POINTS, crs=CRS),
     "numbers of bands": lambda p, a: write(p, a[:3]),
+    "scale of 0": lambda p, a: write(p, a, scale=0),
     "complex": lambda p, a: write(p, a.astype("complex64")),
     "damaged or incomplete": lambda p, a: cut_short(write(p, a)),
     "shorter than its header": lambda p, a: cut_short(write(p, a, driver="ENVI")),
     "refers to is missing": lambda p, a: without_source(write(p, a)),
+    "100.tif": mosaic_with_a_lost_half,
+    "damaged": lambda p, a: cut_short(write(p.with_suffix(".jp2"), a, driver="JP2OpenJPEG")),
     "2 known rasters": lambda p, a: zipped(write(p, a), write(p.with_name("other.tif"), a)),
     r"limit of 10\^12": lambda p, a: enormous(p),
     "does not exist": lambda p, a: p,

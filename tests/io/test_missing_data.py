@@ -119,6 +119,13 @@ def test_zero_fill_in_radar_with_dark_water(tmp_path, unit, hole):
     assert np.array_equal(mask == 255, hole)
 
 
+@pytest.mark.parametrize("gain", [230, 300, 500])
+def test_8_bit_radar_keeps_its_black_water_and_its_white_specks(tmp_path, gain):
+    scene = radar(decibels=-45, unit="amplitude")
+    dates = write_pair(tmp_path, *((date * gain).clip(0, 255).astype("uint8") for date in scene[:2]))
+    assert geochange.detect(*dates, sar="amplitude").summary.pixels["nodata"] == 0
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 def test_both_ends_of_a_stretched_difference_image_are_measurements(tmp_path, dtype):
     values = (np.random.default_rng(0).normal(0, 0.06, CORNER.shape) + 0.8 * SCENE.truth).clip(0, 1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from miniatures import ground, landsat, sentinel2
-from scenes import kappa, optical, write
+from scenes import kappa, optical, radar, write
 
 import geochange
 
@@ -60,7 +60,7 @@ def test_quality_bands_are_never_compared_but_count_in_band_numbers(tmp_path):
 
 
 def test_names_that_partly_agree_are_listed(tmp_path):
-    with pytest.raises(geochange.InputError, match="B1, B2, B3, B4, B5, B7.*B2, B3, B4, B5, B6, B7"):
+    with pytest.raises(geochange.InputError, match=r"B1, B2, B3, B4, B5, B7.*B2, B3, B4, B5, B6, B7"):
         met(stack(tmp_path / "a.tif", TM), stack(tmp_path / "b.tif", OLI))
 
 
@@ -69,6 +69,22 @@ def test_names_that_share_nothing_pair_in_order_and_the_run_says_so(tmp_path):
     before = write(tmp_path / "a.tif", scene.before, names=["x2023", "y2023"])
     result = geochange.detect(before, write(tmp_path / "b.tif", scene.after, names=["x2024", "y2024"]))
     assert "x2023 with x2024, y2023 with y2024" in " ".join(result.summary.notes)
+
+
+@pytest.mark.parametrize(
+    ("names", "note"),
+    [(("LT05_B4", "LC08_B4"), "nir with red"), (("a_VV", "b_VH"), "VV with VH"), (("LT05_B4", "LC08_B5"), None)],
+)
+def test_files_named_for_different_bands_are_pointed_out(tmp_path, names, note):
+    dates = [write(tmp_path / f"{name}.tif", date) for name, date in zip(names, radar(), strict=False)]
+    notes = geochange.detect(*dates, sar="power").summary.notes
+    assert [text.rpartition(": ")[2] for text in notes if "in order" in text] == ([f"{note}."] if note else [])
+
+
+def test_one_band_under_two_names_is_refused(tmp_path):
+    path = stack(tmp_path / "a.tif", MSI)
+    with pytest.raises(geochange.PipelineError, match="twice"):
+        met(path, path, bands={"red": 4, "nir": 4})
 
 
 def test_mad_maps_bands_in_another_order(tmp_path):

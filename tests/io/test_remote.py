@@ -12,9 +12,13 @@ from loopback import Site
 from scenes import TRANSFORM, optical, read, write, write_pair
 
 import geochange
+from geochange.config.load import load_pipeline
+from geochange.workflow.pipeline import check_pipeline
+from geochange.workflow.starter import starter_pipeline
 
 SCENE = optical()
 SECRET = "hunter2"
+PIXELS = 100_000  # a byte that lies well past the header
 
 
 @pytest.fixture
@@ -85,6 +89,24 @@ def test_the_etag_says_whether_a_result_is_up_to_date(tmp_path, site, form):
     assert run(tmp_path, *dates, overwrite=True).pixels["changed"] > 1.5 * first.pixels["changed"]
 
 
+def test_masks_band_files_and_areas_keep_their_secrets_too(tmp_path, site, capsys):
+    write(site.folder / "SCL.tif", np.full(SCENE.truth.shape, 4, "uint8"))
+    write(site.folder / "red.tif", SCENE.after[0])
+    area = '{"type": "Polygon", "coordinates": [[[14, 44], [16, 44], [16, 46], [14, 46], [14, 44]]]}'
+    (site.folder / "area.geojson").write_text(area)
+    red, layer, aoi = (f"{site.url}/{name}?sig={SECRET}" for name in ("red.tif", "SCL.tif", "area.geojson"))
+    job = tmp_path / "job.yaml"
+    date = f"{{bands: {{red: '{red}'}}, mask: '{layer}'}}"
+    job.write_text(f"before: {date}\nafter: {date}\naoi: {aoi}\noutput: {{mask: mask.tif}}")
+    shown = [check_pipeline(load_pipeline(job)), geochange.run(job), (tmp_path / "mask.tif").read_bytes()]
+    shown += [starter_pipeline(red, red)]
+    for key in ("aoi", "after.mask", "after.bands.red", "after.nodata", "sar", "after.bands", "output.report"):
+        with pytest.raises(geochange.GeochangeError) as error:
+            geochange.run(job, set=[f"{key}={site.url}/gone_SCL.tif?sig={SECRET}"])
+        shown += traceback.format_exception(error.value)
+    assert [text for text in map(str, [*shown, *capsys.readouterr()]) if SECRET in text] == []
+
+
 def test_without_an_etag_nothing_is_up_to_date(tmp_path, site):
     site.behave(etags=False)
     run(tmp_path, *urls(site))
@@ -101,7 +123,7 @@ def test_a_local_vrt_follows_its_remote_source(tmp_path, site):
 
 
 @pytest.mark.parametrize("fault", [429, 500, 503, "cut"])
-@pytest.mark.parametrize("from_byte", [0, 1], ids=["header", "pixels"])
+@pytest.mark.parametrize("from_byte", [0, PIXELS], ids=["header", "pixels"])
 def test_a_passing_fault_is_retried(site, clean, fault, from_byte):
     site.behave(fault=fault, times=2, from_byte=from_byte)
     assert np.array_equal(geochange.detect(*urls(site)).mask, clean)
@@ -116,7 +138,9 @@ def test_a_url_that_is_signed_for_get_alone(tmp_path, site, clean):
     assert run(tmp_path, *dates).status == "up_to_date"
 
 
-@pytest.mark.parametrize(("fault", "from_byte"), [(403, 0), (403, 1), (503, 0), (503, 1), ("cut", 1), ("hang", 0)])
+@pytest.mark.parametrize(
+    ("fault", "from_byte"), [(403, 0), (403, PIXELS), (503, 0), (503, PIXELS), ("cut", PIXELS), ("hang", 0)]
+)
 def test_a_lasting_fault_is_an_error_after_a_bounded_number_of_tries(tmp_path, site, monkeypatch, fault, from_byte):
     if fault == "hang":
         monkeypatch.setenv("GDAL_HTTP_LOW_SPEED_TIME", "1")
