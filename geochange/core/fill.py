@@ -79,4 +79,4 @@ class FillEvidence:
 def _distance(stored: NDArray[Any], value: float) -> NDArray[np.float64]:
     """How far each pixel of (band, pixel) is from holding `value` in every band."""
     with np.errstate(over="ignore"):
-        return np.asarray(np.abs(stored.astype(np.float64) - value).max(0))
+        return np.asarray(np.abs(stored.astype(np.float64) - value).max(0).clip(max=1e300))  # so a median is finite

@@ -18,6 +18,7 @@ from geochange.io.scaled import block_means, mean_type
 
 _KNOT_SPACING = 16  # output pixels between the points that are projected exactly
 _SLACK = 3  # stored pixels around a window's outline, for interpolation and for the curve between its points
+_LONGEST = 2048  # samples along a side
 _FINEST = 2.0**-12  # of a stored pixel: float32 adds such multiples exactly, so the window cannot change a sample
 
 
@@ -100,6 +101,16 @@ class WarpedView:
     def average(self, pixels: NDArray[Any], held: Window, absent: Flags | None = None) -> NDArray[Any]:
         if not self.source.size:
             return np.zeros(self._window.shape, np.float32)
+        side = max(1, _LONGEST // max(self._steps))
+        if max(self._steps) > 2 and max(self._window.shape) > side:  # a much finer input, in pieces to bound memory
+            means = np.empty(self._window.shape, mean_type(pixels))
+            for part in self._window.split(side, side):
+                view = WarpedView(self._placement, part)
+                if (there := view.source.clipped(held)).size:
+                    cut = there.within(held)
+                    found = view.average(pixels[cut], there, None if absent is None else absent[cut])
+                means[part.within(self._window)] = found if there.size else 0
+            return means
         if absent is not None:  # NaN would spread even to a neighbour that gives it no weight
             pixels = np.where(absent, 0, pixels)
         return self._sampled(pixels[self.source.within(held)], self._samples, cv2.INTER_LINEAR)

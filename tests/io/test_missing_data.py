@@ -8,6 +8,8 @@ from scenes import TRANSFORM, kappa, optical, radar, read, texture, write, write
 
 import geochange
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 SCENE = optical()
 ROWS, COLS = np.indices(SCENE.truth.shape)
 CORNER = ROWS + COLS < 110

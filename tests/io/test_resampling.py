@@ -118,7 +118,7 @@ def test_noise_is_averaged_when_a_reprojection_coarsens(tmp_path):
     assert opened(tmp_path, np.random.default_rng(0).normal(9, 1, shape).astype("float32"), **profile).std() < 0.2
 
 
-@pytest.mark.parametrize("case", [(0, 1.5), (0, 2), (25, 1), (25, 2.2), ("EPSG:4326", 1.3)], ids=str)
+@pytest.mark.parametrize("case", [(0, 1.5), (0, 2), (25, 1), (25, 2.2), (3, 4.5), ("EPSG:4326", 1.3)], ids=str)
 def test_chunks_change_no_bit(tmp_path, case):
     shape, profile = elsewhere(case, (300, 560))
     values = np.random.default_rng(0).random(shape, "float32")
