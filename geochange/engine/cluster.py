@@ -114,6 +114,11 @@ class Cluster:
             raise InputError(f"On a worker: {error}\nEvery worker must be able to read the inputs at that path.")
         if isinstance(error, ImportError):
             raise ClusterError(f"A worker cannot run geochange: {error}. Install it on every worker.")
+        if isinstance(error, RuntimeError) and "deserializ" in str(error):
+            raise ClusterError(
+                f"The scheduler at {self._address} cannot load the job: {error.__cause__ or 'see its log'}.\n"
+                "Give it the same geochange and libraries as here, and restart it."
+            )
         if isinstance(error, KilledWorker):
             raise ClusterError(
                 f"Every worker that tried one block died; the last was {error.last_worker.address}. See its log.\n"

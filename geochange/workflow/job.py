@@ -61,7 +61,7 @@ class Order:
         if not self.plan.outline:
             require_room(self.plan, self.targets, fitted.measured.histogram.total)
         with self.staging as staging:
-            summary = draft_outputs(fitted, self.targets, staging, runner, self.fingerprint)
+            summary = draft_outputs(fitted, self.targets, staging, runner, observer, self.fingerprint)
             self.plan.refuse_changed_inputs()
             staging.commit()
         return summary

@@ -17,6 +17,7 @@ from geochange.core.pixels import NODATA
 from geochange.core.regions import BlockRegions, BlockVerdict, join_regions
 from geochange.core.validity import Cause
 from geochange.engine.finishing import Finished, Finisher
+from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
 from geochange.engine.thumbnail import Thumbnail
 from geochange.grid import Window
@@ -63,7 +64,12 @@ def find_regions(fitted: Fitted, runner: Runner) -> dict[Window, BlockVerdict]:
 
 
 def draft_outputs(
-    fitted: Fitted, targets: Mapping[str, Path], staging: Staging, runner: Runner, fingerprint: str | None
+    fitted: Fitted,
+    targets: Mapping[str, Path],
+    staging: Staging,
+    runner: Runner,
+    observer: Observer,
+    fingerprint: str | None,
 ) -> Summary:
     """Write and verify a draft of each of `targets`, by their keys in `output`."""
     plan, has_pictures = fitted.plan, bool(targets.keys() & PICTURES)
@@ -91,8 +97,10 @@ def draft_outputs(
         runner.run(finisher.over_blocks("classify", finisher.finish, plan.arrays, verdicts), store)
         summary = summarise(fitted, tally)
         tags = provenance.tags(plan.job, summary, fingerprint)
-        for raster in rasters.values():
+        for done, raster in enumerate(rasters.values()):
+            observer.advanced("write", done, len(targets))
             raster.finish(tags, runner.threads if runner.is_local else 2)
+        observer.advanced("write", len(rasters), len(targets))
         if polygons:
             polygons.finish()
 
