@@ -8,6 +8,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 import dask.array as da
@@ -17,6 +18,7 @@ from dask.delayed import delayed
 from numpy.typing import NDArray
 from rioxarray.exceptions import RioXarrayError
 
+from geochange.config.secrets import redact
 from geochange.core.histogram import BINS, Counts, Histogram, centre_of, count, encode
 from geochange.core.validity import missing
 from geochange.engine.array_headers import grid_of, stored_bands, value_tags
@@ -76,6 +78,8 @@ def as_input(given: Any, role: str) -> ArrayInput:
     centres = {axis: first[dim].values for axis, dim in zip("yx", first.dims[1:], strict=True) if dim in first.coords}
     encodings = [getattr(given, "encoding", {}), *(part.encoding for part in parts)]
     files = [file for found in encodings for file in found.get(OPENED_FROM, [found.get("source")]) if file]
+    if isinstance(source := first.encoding.get("source"), str) and len(parts) == 1:
+        name += f" of {PurePath(redact(source)).name}"  # which may give away its sensor, or that it is radar
     raster = Raster(name, grid_of(first, name), stored, values.chunksize[1:])
     return ArrayInput(raster, values, centres, tuple(map(str, files)), OPENED_FROM in first.encoding)
 

@@ -47,8 +47,14 @@ def _redact_record(record: logging.LogRecord) -> bool:
 # rasterio relays GDAL's messages, which quote whole URLs.
 for _name in ("_base", "_env", "_err", "_io"):
     logging.getLogger(f"rasterio.{_name}").addFilter(_redact_record)
-# Set once, since catch_warnings is not thread-safe. Plain images are a supported input.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+def allow_plain_images() -> None:
+    """They are a supported input. The filter stays in place, since catch_warnings is not thread-safe."""
+    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+allow_plain_images()
 
 
 def is_remote(path: str) -> bool:

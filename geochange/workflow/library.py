@@ -20,6 +20,7 @@ from geochange.engine.tasks import Pass
 from geochange.engine.tiling import Tiling
 from geochange.errors import PipelineError
 from geochange.grid import Window
+from geochange.io.gdal import allow_plain_images
 from geochange.io.loader import Loader
 from geochange.io.reader import Reader
 from geochange.results import Failure, Summary
@@ -128,11 +129,13 @@ def run(
 
     One pair gives its `Summary` or raises. A batch gives a `Summary` or a `Failure` for each pair.
     """
+    allow_plain_images()
     return run_pipeline(load_pipeline(pipeline, [set] if isinstance(set, str) else set), Observer(), overwrite)
 
 
 def _plan(dates: dict[str, Any], keys: dict[str, Any], *, comparing: bool = True) -> Plan:
     """An array can stand wherever a date's path can."""
+    allow_plain_images()
     keys, arrays = keys | dates, {}
     for role in ("before", "after", "image"):
         source = keys.get(role)
@@ -142,5 +145,5 @@ def _plan(dates: dict[str, Any], keys: dict[str, Any], *, comparing: bool = True
 
             arrays[role] = array = as_input(source["path"], role)
             is_settled = array.is_screened and f"{role}.nodata" not in keys
-            keys[role] = ({"nodata": "none"} if is_settled else {}) | source | {"path": array.raster.path}
+            keys[role] = ({"nodata": "none"} if is_settled else {}) | source | {"path": f"the {role} array"}
     return make_plan(build_job(keys), arrays, comparing=comparing)

@@ -133,7 +133,7 @@ def test_the_library_uses_the_active_client(files, local, client, form, tmp_path
         result = geochange.detect(*dates)
         result.write(tmp_path / "m.tif")
         assert tasks_run(client) > before
-        warnings.resetwarnings()
+        warnings.filterwarnings("ignore", "Sending large graph")  # this one is the caller's own compute
         np.testing.assert_array_equal(result.mask.values, local)
     np.testing.assert_array_equal(scenes.read(tmp_path / "m.tif"), local)
 

@@ -208,3 +208,10 @@ def test_a_lazy_array_s_broken_file_is_an_input_error(tmp_path, scene):
         file.truncate(50_000)
     with pytest.raises(geochange.InputError, match=r"after\.tif"):
         geochange.detect(before, after)
+
+
+def test_the_name_of_an_array_s_file_tells_its_sensor(tmp_path, scene):
+    names = ("B3", "B4", "B5", "B7")
+    paths = [scenes.write(tmp_path / f"LC08_{n}.tif", date, names=names) for n, date in enumerate(scene[:2])]
+    masks = (geochange.detect(*dates, difference={"index": "nbr"}).mask for dates in (paths, map(opened, paths)))
+    np.testing.assert_array_equal(*masks)

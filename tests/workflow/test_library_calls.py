@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -167,3 +168,10 @@ def test_a_wrong_call_raises_a_geochange_error(files, call):
     with pytest.raises(geochange.GeochangeError) as caught:
         call(files)
     assert "Unexpected" not in str(caught.value)
+
+
+def test_plain_images_raise_no_warning_whatever_the_caller_s_filters(tmp_path):
+    plain = scenes.write_pair(tmp_path, *scenes.optical()[:2], crs=None, transform=None)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert geochange.detect(*plain).write(tmp_path / "m.tif").changed_area_m2 is None
