@@ -10,7 +10,7 @@ from geochange.core.histogram import Histogram
 from geochange.core.linear import Linear, moments, regression, whitener
 from geochange.core.mixture import Mixture
 from geochange.core.pixels import Flags
-from geochange.core.points import Doubles, Points
+from geochange.core.points import Doubles, Points, band_groups
 from geochange.core.recipe import SIGNS, Direction
 from geochange.core.strength import Strength
 
@@ -79,7 +79,7 @@ def _cover(points: Points, local: Doubles, calm: Flags) -> Linear:
     """The relative strength that calm ground of a pixel's colour usually has, from each date alone."""
     relative = local[calm] / local[calm].mean()
     values = points.values.compress(calm, axis=1)
-    dates = np.split(np.eye(len(values)), [points.bands_before])
+    dates = [band_groups(len(date)) @ date for date in np.split(np.eye(len(values)), [points.bands_before])]
     return Linear.stacked(*(regression(relative[None], values, date, _COVER_RIDGE) for date in dates))
 
 

@@ -9,8 +9,11 @@ from geochange.core.mixture import Gaussian, Mixture, fit_histogram
 from geochange.core.pixels import Flags
 
 POOLING = 0.99  # with free variances, the changed class swallows the tail of the unchanged one
+_LEAST_POOLING = 0.3
+_WIDESPREAD = (0.15, 0.4)  # the shares of change over which pooling falls to its least
 _CLIP = 0.99  # outliers beyond this quantile cannot capture Otsu's split
 _OUTLYING = 2  # times the range of all other values
+_NEARLY_ALL = 0.95
 _TAIL = 0.995
 _BAR_ONE_BAND, _BAR_MANY_BANDS = 4.1, 1.4  # about the most that quiet ground reaches
 _SLOWER = 1.2
@@ -30,6 +33,19 @@ def tamed(histogram: Histogram) -> Histogram:
     return Histogram.merged([Histogram(histogram.values.clip(low - reach, high + reach), histogram.counts)])
 
 
+def without_falls(histogram: Histogram) -> Histogram:
+    """A signed image such as dNBR can have a class below the unchanged one. It must not be taken for the background."""
+    mixture = fit_classes(tamed(histogram), max_iter=40, tol=1e-4)
+    upper, split = mixture.changed, mixture.threshold
+    if split is None or upper.prior < 0.5:
+        return histogram
+    around_zero = split < 0 and upper.mean**2 < upper.variance
+    kept = histogram.values > split
+    if kept.any() and (around_zero or upper.prior > _NEARLY_ALL):
+        return Histogram(histogram.values[kept], histogram.counts[kept])
+    return histogram
+
+
 def fit_prominent(histogram: Histogram, bands: int, *, max_iter: int, tol: float) -> Mixture:
     """Otsu's split cuts the noise in two when change is rare, so a fit that finds nothing is retried from the tail."""
     middle = fit_classes(histogram, max_iter=max_iter, tol=tol)
@@ -37,6 +53,16 @@ def fit_prominent(histogram: Histogram, bands: int, *, max_iter: int, tol: float
         return middle
     tail = fit_classes(histogram, max_iter=max_iter, tol=tol, split=histogram.quantile(_TAIL))
     return tail if prominence(tail, bands) >= 1 and tail.changed.prior > 1e-3 else middle
+
+
+def loosened(mixture: Mixture, histogram: Histogram, *, max_iter: int, tol: float) -> Mixture:
+    """Refit widespread change with more of its own variance. It runs from mild to severe, and would be cut in two."""
+    if mixture.changed.prior <= _WIDESPREAD[0]:
+        return mixture
+    pooling = float(np.interp(mixture.changed.prior, _WIDESPREAD, [POOLING, _LEAST_POOLING]))
+    start = mixture.unchanged, mixture.changed
+    refit = fit_histogram(histogram, start=start, pooling=pooling, max_iter=max_iter, tol=tol)
+    return mixture if refit.threshold is None else refit
 
 
 def separation(mixture: Mixture) -> float:

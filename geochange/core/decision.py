@@ -8,7 +8,17 @@ from typing import Literal
 import numpy as np
 
 from geochange.core import context
-from geochange.core.classes import POOLING, fit_classes, fit_prominent, has_second_class, prominence, separation, tamed
+from geochange.core.classes import (
+    POOLING,
+    fit_classes,
+    fit_prominent,
+    has_second_class,
+    loosened,
+    prominence,
+    separation,
+    tamed,
+    without_falls,
+)
 from geochange.core.difference import Difference
 from geochange.core.histogram import Histogram
 from geochange.core.mixture import Mixture, fit_histogram
@@ -18,7 +28,9 @@ from geochange.core.recipe import Recipe
 DEFAULT_BETA = 1.0
 _ABOVE_NOISE = 1.5  # in noise units
 _ANY_EXCESS = 1.1  # the same, where the noise could be measured only on changed ground, and so is too high
+_LARGE_SHARE, _BEYOND_NOISE = 0.2, 2.0  # noise never puts such a share above such a value
 _DISTINCT = 3.0  # a separation
+_LOW_TAIL = 0.1
 _FEWEST_PIXELS = 25
 _LEAST_SHARE = 3e-6
 _HALF = np.float32(0.5)
@@ -91,6 +103,8 @@ class Decision:
 
 def decide(histogram: Histogram, difference: Difference, recipe: Recipe) -> Decision:
     """Fit the two classes to the whole scene's histogram, and judge whether the upper one is change."""
+    if recipe.method == "given" and not recipe.published:
+        histogram = without_falls(histogram)
     mixture = _fit(histogram, difference.noise_bands, recipe)
     threshold: float | None
     if recipe.threshold is not None:
@@ -122,12 +136,15 @@ def _judge(
     """The fit to report, the threshold if there is change, and why."""
     bands = difference.noise_bands
     two_classes = prominence(mixture, bands) >= 1 if bands else has_second_class(histogram)
+    two_classes |= bool(bands) and histogram.quantile(1 - _LARGE_SHARE) > _BEYOND_NOISE
     two_classes |= difference.footing != "firm" and (not bands or mixture.changed.mean > _ANY_EXCESS)
     if difference.footing == "none" and mixture.changed.mean > _ANY_EXCESS:
         return mixture, _ANY_EXCESS, _EVERYWHERE
     if bands and not (recipe.normalize or two_classes) and mixture.unchanged.mean > _ABOVE_NOISE:
         return mixture, _ABOVE_NOISE, _EVERYWHERE
     if two_classes and mixture.threshold is not None and (bands or separation(mixture) > _DISTINCT):
+        if bands:
+            mixture = loosened(mixture, histogram, max_iter=recipe.max_iter, tol=recipe.tol)
         return mixture, mixture.threshold, _TWO_CLASSES
 
     # Too few pixels to move a fit that started in the middle may still lie far beyond the noise.
@@ -138,7 +155,8 @@ def _judge(
             return rare, rare.threshold, _RARE
         if bands or not two_classes:  # the fit slid back into the noise, so its start is kept
             return fit_classes(histogram, max_iter=0, tol=recipe.tol, split=far), far, _RARE
-    if two_classes and mixture.threshold is not None:
+    # Classes this indistinct, with nearly everything in the upper one, are one hump with a tail on its low side.
+    if two_classes and mixture.threshold is not None and mixture.threshold > histogram.quantile(_LOW_TAIL):
         return mixture, mixture.threshold, _TWO_CLASSES
     return mixture, None, _TAIL_ONLY
 

@@ -1,8 +1,8 @@
 """Find the ground that did not change, even when most of the scene did.
 
 Several guesses are each refined by refitting on the pixels that they fit best. The winner is the one under which a
-pixel's two dates agree most often compared with the dates of two unrelated pixels. Tightness alone would choose open
-water or fresh ash, where any pixel matches any other.
+pixel's two dates agree most often compared with the dates of two unrelated pixels, and whose fine texture is the same
+on both dates. Tightness alone would choose open water or fresh ash, where any pixel matches any other.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,18 +11,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from geochange.core.linear import Linear, chi_squared, moments, whitener
-from geochange.core.pixels import Flags
+from geochange.core.pixels import Flags, Floats
 from geochange.core.points import Doubles
 
 Relation = Callable[[Doubles], Linear]
 """Given the values of stable ground, the map from a pixel's values to its residual."""
 
 _SEARCH_POINTS = 2500
+_FEWEST_POINTS = 200  # among fewer, some minority always matches by chance
 _STEPS = 6
+_GUESS_STEPS = 3  # with more, a guess slides from stable ground towards whatever is tightest
 _SHRINK = 0.1
 _INLIERS = 0.95
 _RIVAL_MARGIN = 1.3  # how much better a guess must be than "most of the scene is unchanged"
 _WEAK_EVIDENCE = 0.2  # below this, the smaller difference decides
+_WEAK_TEXTURE = 0.2  # a correlation; below this, texture says little
+_CLEARER_TEXTURE = 0.06  # more than the majority's, which shows a minority to be ground of its own
 _APART, _FAR_APART = 0.72, 1.25  # deviations of the scene between it and a minority
 _LOOSER = 0.3  # the logarithm of how much wider than the majority's core a minority may be
 _MOST_GROWTH = 1.3  # of a minority, which would otherwise creep into mild change
@@ -31,9 +35,21 @@ _LEAST_NOISE = 0.005  # as a share of a band's contrast; identical dates have no
 
 @dataclass(frozen=True, eq=False)
 class _Search:
+    """`detail` is (band, 9, point): each point and its neighbours, less their mean."""
+
     values: Doubles
+    detail: Doubles
+    bands_before: int
     relation: Relation
     spread: Doubles
+
+    def texture(self, members: Flags) -> float:
+        """How alike the dates' fine detail is. Light and season leave it be, and most real change does not."""
+        weights, split = self.relation(self.values.compress(members, axis=1)).weights, self.bands_before
+        detail = self.detail.compress(members, axis=2).reshape(len(self.detail), -1)
+        before, after = -weights[:, :split] @ detail[:split], weights[:, split:] @ detail[split:]
+        scale = np.linalg.norm(before, axis=1) * np.linalg.norm(after, axis=1) + 1e-200
+        return max(float(np.mean(np.einsum("bp,bp->b", before, after) / scale)), 0) + _WEAK_TEXTURE
 
     def measure(self, members: Flags) -> Linear:
         """The whitened residual of the relation fitted to `members`."""
@@ -85,10 +101,11 @@ def least_noise(residual: Linear, spread: Doubles) -> Doubles:
     return variance
 
 
-def find_stable(values: Doubles, bands_before: int, relation: Relation, comparable: bool = True) -> Flags:
+def find_stable(patches: Floats, bands_before: int, relation: Relation, comparable: bool = True) -> Flags:
     """Which points did not change. If the dates are `comparable`, band for band, small differences are favoured."""
-    few = np.ascontiguousarray(values[:, :: values.shape[1] // _SEARCH_POINTS + 1])
-    search = _Search(few, relation, contrast(few))
+    around = patches[..., :: patches.shape[2] // _SEARCH_POINTS + 1].astype(np.float64)
+    few = np.ascontiguousarray(around[:, 0])
+    search = _Search(few, around - around.mean(axis=1, keepdims=True), bands_before, relation, contrast(few))
     everything = np.ones(few.shape[1], bool)
     unrelated = few.copy()
     unrelated[bands_before:] = few[bands_before:, np.random.default_rng(0).permutation(few.shape[1])]
@@ -99,15 +116,16 @@ def find_stable(values: Doubles, bands_before: int, relation: Relation, comparab
         return found + (_WEAK_EVIDENCE if comparable else 1e-3)
 
     best, share, to_beat = search.concentrate(everything, 0.5, 2 * _STEPS), 0.5, _RIVAL_MARGIN
-    usual_evidence, usual_gap = evidence(best), gap[best].mean()
+    usual_evidence, usual_gap, usual_texture = evidence(best), gap[best].mean(), search.texture(best)
     loosest = search.looseness(search.concentrate(best, 0.25)) + _LOOSER
-    for start, size in _guesses(search, gap, axes=1 if comparable else 3):
-        members = search.concentrate(start, size)
-        if size < 0.5 and not search.is_cluster(members, loosest):
+    for start, size in _guesses(search, gap, axes=2 if comparable else 3):
+        members = search.concentrate(start, size, _GUESS_STEPS)
+        texture = search.texture(members)
+        if size < 0.5 and texture < usual_texture + _CLEARER_TEXTURE and not search.is_cluster(members, loosest):
             continue
         # Of two plainly separate clusters that both keep the ground's pattern, the one that moved less is stable.
         closeness = (usual_gap / gap[members].mean()) ** (2 if search.offside(members) >= _FAR_APART else 1)
-        if (merit := closeness * evidence(members) / usual_evidence) > to_beat:
+        if (merit := closeness * (texture / usual_texture) ** 3 * evidence(members) / usual_evidence) > to_beat:
             best, share, to_beat = members, size, merit
 
     degrees = len(search.measure(best).constant)
@@ -117,7 +135,7 @@ def find_stable(values: Doubles, bands_before: int, relation: Relation, comparab
         bound = widen * np.quantile(distance, min(share, 0.5))
         bound = min(bound, np.quantile(distance, share * _MOST_GROWTH if share < 0.5 else 1))
         fitted, best = best, distance <= bound
-    return search.distance(fitted, values) <= bound * (1 + 1e-9)
+    return search.distance(fitted, patches[:, 0].astype(np.float64)) <= bound * (1 + 1e-9)
 
 
 def is_minority(stable: Flags) -> bool:
@@ -128,6 +146,8 @@ def is_minority(stable: Flags) -> bool:
 def _guesses(search: _Search, gap: Doubles, axes: int) -> Iterator[tuple[Flags, float]]:
     everything = np.ones(gap.size, bool)
     yield everything, 0.8
+    if gap.size < _FEWEST_POINTS:
+        return
     yield _lowest(gap, 0.25), 0.25
     # Widespread change lies to one side along a main axis of the residual.
     residual = search.relation(search.values)

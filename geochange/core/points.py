@@ -12,6 +12,7 @@ from geochange.errors import InputError
 Doubles = NDArray[np.float64]
 
 _POINTS = 8000
+_MOST_BANDS = 32
 _AROUND = np.array([(0, 0), (-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1)]).T[:, :, None]
 
 
@@ -47,6 +48,11 @@ def draw_points(sample: Sequence[Pixels], count: int = _POINTS) -> Points:
     patches = np.concatenate(parts, axis=2)
     window = np.repeat(np.arange(len(parts)), [part.shape[2] for part in parts])
     return Points(patches, patches[:, 0].astype(np.float64), window, sample[0].bands_before)
+
+
+def band_groups(bands: int, most: int = _MOST_BANDS) -> Doubles:
+    """The matrix that averages a cube's neighbouring bands. They say much the same, and cost their number squared."""
+    return np.stack([group.mean(axis=0) for group in np.array_split(np.eye(bands), min(bands, most))])
 
 
 def _patches(window: Pixels, share: float, generator: np.random.Generator) -> Floats:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geochange.core.ground import find_stable
+from geochange.core.ground import find_stable, is_minority
 from geochange.core.linear import Linear
 from geochange.core.pixels import Flags, Floats
-from geochange.core.points import Doubles
+from geochange.core.points import Doubles, Points, band_groups
 
 _SEARCH_BANDS = 8
 _LAST_RESORT = 0.03  # the least share of stable ground
@@ -51,51 +51,58 @@ class Radiometry:
         return {"gain": self.gain.tolist(), "offset": self.offset.tolist()}
 
 
-def few_bands(date: Doubles) -> Doubles:
+def few_bands(date: Floats) -> Floats:
     """One date's bands, or for a cube the means of neighbouring bands: enough to tell stable ground by."""
     if len(date) <= _SEARCH_BANDS:
         return date
-    return np.stack([group.mean(axis=0) for group in np.array_split(date, _SEARCH_BANDS)])
+    return np.tensordot(band_groups(len(date), _SEARCH_BANDS).astype(np.float32), date, 1)
 
 
-def stable_points(values: Doubles) -> Flags:
+def stable_points(points: Points) -> Flags:
     """Which points one gain and offset per band explain."""
-    values = np.vstack([few_bands(date) for date in np.split(values, 2)])
-    stable = _search(values)
+    patches = np.vstack([few_bands(date) for date in np.split(points.patches, 2)])
+    values = patches[:, 0].astype(np.float64)
+    stable = _search(patches)
     rest = np.flatnonzero(~stable)
-    if doubt_about(values[:, stable]) < 1 or rest.size < _LAST_RESORT * stable.size:
+    if doubt_about(values, stable) < 1 or rest.size < _LAST_RESORT * stable.size:
         return stable
     # If nine tenths of the scene changed, the stable ground is among what the search threw out.
     other = np.zeros_like(stable)
-    other[rest] = _search(values[:, rest])
+    other[rest] = _search(patches[..., rest])
     before, after = np.split(values, 2)
     gap = np.abs(after - before).sum(axis=0)
-    intact = other.mean() >= _LAST_RESORT and _likeness(values[:, other])[0] > _INTACT
+    intact = other.mean() >= _LAST_RESORT and correlation(values[:, other]) > _INTACT
     return other if intact and gap[other].mean() < gap[stable].mean() else stable
 
 
-def doubt_about(ground: Doubles) -> float:
+def doubt_about(values: Doubles, stable: Flags) -> float:
     """From 1 up, the ground has lost its pattern and changed its colour, brightness or contrast: it is not stable."""
-    correlation, departure = _likeness(ground)
-    return departure if correlation < _SAME_PATTERN else 0.0
-
-
-def _search(values: Doubles) -> Flags:
-    return find_stable(values, len(values) // 2, lambda stable: Radiometry.fitted(stable).residual())
-
-
-def _likeness(ground: Doubles) -> tuple[float, float]:
-    """The dates' mean correlation, and how far they differ as a whole, as a multiple of what a season can do."""
-    mean, deviation = ground.mean(axis=1), ground.std(axis=1)
-    varies = np.tile(_vary(mean, deviation), 2)
-    if not varies.any():
-        return 0.0, 0.0
-    mean, deviation = mean[varies], deviation[varies]
-    before, after = np.split((ground[varies] - mean[:, None]) / deviation[:, None], 2)
-    contrast = np.diff(np.log(deviation).reshape(2, -1), axis=0)
+    if np.ptp(values, axis=1).reshape(2, -1).any(axis=1).sum() == 1:
+        return np.inf  # one date is blank
+    ground = _varying(values.compress(stable, axis=1))
+    # The best-matching quarter of any ground matches well, so a minority must match better.
+    if not ground.size or correlation(ground) >= (_INTACT if is_minority(stable) else _SAME_PATTERN):
+        return 0.0
+    mean = ground.mean(axis=1)
+    contrast = np.diff(np.log(ground.std(axis=1)).reshape(2, -1), axis=0)
     brightness = np.diff(np.log(mean).reshape(2, -1), axis=0) if (mean > 0).all() else np.zeros(1)
     level = max(abs(contrast.mean()), abs(brightness.mean()))
-    return float(np.mean(before * after)), float(max(level / _FAR_LEVEL, np.ptp(brightness) / _FAR_COLOUR))
+    return float(max(level / _FAR_LEVEL, np.ptp(brightness) / _FAR_COLOUR))
+
+
+def correlation(ground: Doubles) -> float:
+    """Between the dates, as the mean of the bands."""
+    ground = _varying(ground)
+    before, after = np.split((ground - ground.mean(axis=1, keepdims=True)) / ground.std(axis=1, keepdims=True), 2)
+    return float(np.mean(before * after)) if ground.size else 0.0
+
+
+def _search(patches: Floats) -> Flags:
+    return find_stable(patches, len(patches) // 2, lambda stable: Radiometry.fitted(stable).residual())
+
+
+def _varying(ground: Doubles) -> Doubles:
+    return ground[np.tile(_vary(ground.mean(axis=1), ground.std(axis=1)), 2)]
 
 
 def _vary(mean: Doubles, deviation: Doubles) -> Flags:

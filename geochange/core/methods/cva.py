@@ -25,7 +25,7 @@ class ChangeVector(Difference):
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     points = draw_points(sample)
-    stable = stable_points(points.values)
-    ground = points.values.compress(stable, axis=1)
-    comparison = compare(points, stable, Radiometry.fitted(ground), recipe, doubt=doubt_about(ground), by_cover=True)
+    stable = stable_points(points)
+    radiometry = Radiometry.fitted(points.values.compress(stable, axis=1))
+    comparison = compare(points, stable, radiometry, recipe, doubt=doubt_about(points.values, stable), by_cover=True)
     return ChangeVector(comparison, halo=HALO, **comparison.traits())

@@ -16,13 +16,17 @@ from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan
 from geochange.core.ground import find_stable
 from geochange.core.linear import Linear, moments, regression
+from geochange.core.methods import cva
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Doubles, draw_points
-from geochange.core.radiometry import few_bands
+from geochange.core.radiometry import correlation, few_bands, stable_points
 from geochange.core.recipe import Recipe
 from geochange.core.strength import HALO, Strength
 
 _RIDGE = 1e-3
+# Correlations:
+_LIKE_BANDS = 0.6  # from here up the dates' bands correspond, which is the surer way to find stable ground
+_LINKED = 0.97  # of the best pair of canonical variates
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +46,17 @@ class Alteration(Difference):
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     points = draw_points(sample)
     split = points.bands_before
-    before, after = few_bands(points.before), few_bands(points.after)
-    stable = find_stable(np.vstack([before, after]), len(before), partial(variates, len(before)), comparable=False)
+    stable = stable_points(points) if len(points.after) == split else None
+    if stable is None or correlation(points.values.compress(stable, axis=1)) < _LIKE_BANDS:
+        before, after = (few_bands(date) for date in np.split(points.patches, [split]))
+        stable = find_stable(np.vstack([before, after]), len(before), partial(variates, len(before)), comparable=False)
     ground = points.values.compress(stable, axis=1)
-    strength = calibrate(points, stable, variates(split, ground))
+    residual = variates(split, ground)
+    # Some mixture of bands links the dates even inside a burn. If it is a weak one, the whole scene may have changed.
+    weak = residual(ground).var(axis=1).min() > 2 * (1 - _LINKED)
+    if weak and len(points.after) == split and (plain := cva.learn(sample, recipe)).footing == "none":
+        return plain
+    strength = calibrate(points, stable, residual)
     of_before, of_after = np.split(np.eye(len(ground)), [split])
     departure = regression(ground[:split], ground, of_after, _RIDGE) - Linear(of_before, np.zeros(split))
     return Alteration(strength, departure, halo=HALO, noise_bands=strength.bands)

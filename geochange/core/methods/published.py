@@ -48,8 +48,9 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     sign = SIGNS[recipe.direction]
     if not (recipe.normalize or sign):
         return Magnitude(convert, None)
-    values = draw_points([convert(window) if convert else window for window in sample]).values
-    radiometry = Radiometry.fitted(values.compress(stable_points(values), axis=1)) if recipe.normalize else None
+    points = draw_points([convert(window) if convert else window for window in sample])
+    values = points.values
+    radiometry = Radiometry.fitted(values.compress(stable_points(points), axis=1)) if recipe.normalize else None
     delta = (radiometry or Radiometry.none(len(values) // 2)).residual()(values)
     usual = float(np.quantile(np.linalg.norm(delta, axis=0), 0.25))
     return Magnitude(convert, radiometry, sign, usual, facts=radiometry.facts() if radiometry else {})
