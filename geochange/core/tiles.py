@@ -1,7 +1,8 @@
 """Recognise a mosaic whose tiles each have their own gain and offset, with seams in unknown places.
 
 Each window of the sample is fitted alone. It counts only if it then looks like stable ground: as tight as the better
-windows, with its pattern intact. A fire or a flood is neither, and so is never taken for a tile.
+windows, with its pattern intact. A fire can pass for that. But a gain and an offset leave the fine texture of the two
+dates as alike as it is in the main tile, and a fire or a flood does not.
 """
 
 from __future__ import annotations
@@ -24,15 +25,13 @@ _LEAST_PIXELS = 64 * 64
 _LEAST_WINDOWS = 3
 # Residuals, as multiples of a window's own:
 _TIGHT = 2.0  # beside the better windows
-_AS_TIGHT = 1.25  # beside the main tile, for a tile that keeps its pattern only roughly
 _FITS = 1.3  # under another window's radiometry, if both are in one tile
 _DIFFERS = 2.0  # under the main radiometry, to show that this is a mosaic at all
-# A tile that keeps its pattern almost exactly may differ more from the main one than a tile that keeps it roughly.
-_EXACT = 0.35  # the residual beside the window's own contrast
-_ROUGH = 0.9
-_ANY_TILE = np.log(2.0)  # in any band's gain or brightness
-_ROUGH_COLOUR = np.log(1.35)  # between the band that brightened most and the one that brightened least
-_ROUGH_LEVEL = np.log(1.6)
+# The most residual beside the window's own contrast. One or two bands fit by chance more easily.
+_ROUGH, _ROUGH_FEW_BANDS = 0.9, 0.35
+_SAME_TEXTURE = 0.02  # a mismatch that rounding explains
+# How far a tile may be from the main one:
+_FAR_GAIN, _FAR_BRIGHTNESS, _FAR_TEXTURE = np.log([2.0, 2.7, 1.33])
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,8 @@ def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
     points = [_points(window) for window in large]
     spread = contrast(np.hstack(points))[: sample[0].bands_before]
     fitted = (_fitted(window, values, spread) for window, values in zip(large, points, strict=True))
-    windows = [window for window in fitted if window.unexplained < (_ROUGH if spread.size > 2 else _EXACT)]
+    roughest = _ROUGH if spread.size > 2 else _ROUGH_FEW_BANDS
+    windows = [window for window in fitted if window.unexplained < roughest]
     if len(windows) <= _LEAST_WINDOWS:
         return None
     residuals = np.hstack([window.radiometry.residual()(window.core) for window in windows])
@@ -68,13 +68,16 @@ def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
         return _misfit(radiometry, white, stack) / noise
 
     (main, commonest), *others = _grouped(windows, excess)
-    loosest = _AS_TIGHT * np.median(noise[commonest])
+    apart = excess(main) > _DIFFERS
+    if apart.sum() < _LEAST_WINDOWS:
+        return None
+    mismatch = np.log([_texture_mismatch(window.pixels) for window in windows])
     others = [
         (found, group)
         for found, group in others
-        if _plausible(found, main, [windows[i] for i in group], bool(np.median(noise[group]) <= loosest))
+        if _plausible(found, main, [windows[i] for i in group])
+        and abs(np.median(mismatch[group]) - np.median(mismatch[commonest])) < _FAR_TEXTURE
     ]
-    apart = excess(main) > _DIFFERS
     if sum(apart[group].sum() for _, group in others) < _LEAST_WINDOWS:
         return None
     tiles = [_tile(found, [windows[i].pixels for i in group]) for found, group in [(main, commonest), *others]]
@@ -124,18 +127,23 @@ def _grouped(
         yield radiometry, np.flatnonzero(shared)
 
 
-def _plausible(radiometry: Radiometry, main: Radiometry, group: list[_Window], tight: bool) -> bool:
+def _plausible(radiometry: Radiometry, main: Radiometry, group: list[_Window]) -> bool:
     """Whether another acquisition could account for the difference from the main tile."""
     before, after = np.hstack([window.core for window in group]).mean(axis=1).reshape(2, -1)
     expected = (before - main.offset) / main.gain
     positive = (after > 0) & (expected > 0)
     brightness = np.log(np.divide(after, expected, out=np.ones(after.size), where=positive))
-    widest = max(np.abs(brightness).max(), np.abs(np.log(radiometry.gain / main.gain)).max())
-    if np.median([window.unexplained for window in group]) < _EXACT:
-        return bool(widest < _ANY_TILE)
-    return tight and bool(
-        widest < _ANY_TILE and np.abs(brightness).max() < _ROUGH_LEVEL and np.ptp(brightness) < _ROUGH_COLOUR
+    return bool(
+        np.abs(brightness).max() < _FAR_BRIGHTNESS and np.abs(np.log(radiometry.gain / main.gain)).max() < _FAR_GAIN
     )
+
+
+def _texture_mismatch(window: Pixels) -> float:
+    """How unlike the dates' steps from pixel to pixel are, whatever their gains and offsets."""
+    values, valid = window.values[:, ::4].astype(np.float64), window.valid[::4]
+    steps = np.diff(values)[:, valid[:, 1:] & valid[:, :-1]]
+    before, after = np.split(steps / (np.abs(steps).sum(axis=1, keepdims=True) + 1e-100), 2)
+    return float(np.abs(after - before).sum() / len(before)) + _SAME_TEXTURE
 
 
 def _tile(radiometry: Radiometry, windows: list[Pixels]) -> Tile:

@@ -44,3 +44,13 @@ def test_a_fire_as_large_as_a_tile_is_not_taken_for_one():
     found = run(before, np.where(truth, 0.3 * after + ash * 0.7, after))
     assert "radiometries" not in found.difference.describe()
     assert kappa(found.mask, truth) > 0.98
+
+
+def test_a_light_burn_that_keeps_the_lie_of_the_land_is_not_taken_for_a_tile():
+    before, after, truth = optical(shape=SHAPE, changed=0)
+    truth[TILES[0][1:]] = True
+    scorched = after * np.array([1.2, 1.1, 1.2, 0.6])[:, None, None]
+    scorched += np.random.default_rng(0).normal(0, 100, after.shape)
+    found = run(before, np.where(truth, scorched, after))
+    assert "radiometries" not in found.difference.describe()
+    assert kappa(found.mask, truth) > 0.95
