@@ -9,7 +9,7 @@ import queue
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -97,19 +97,32 @@ class Cluster:
             return self._client.compute(tasks)
 
     def _next(self, ended: queue.SimpleQueue[Future[Any]]) -> Future[Any]:
-        while not self._stopped.is_set():
+        while True:
             with suppress(queue.Empty):
                 return ended.get(timeout=_PATIENCE_SECONDS)
-            _ = self.threads
-        raise ClusterError("The job was stopped.")
+            self._keep_waiting()
+
+    def _refuse_stopped(self) -> None:
+        if self._stopped.is_set():
+            raise ClusterError("The job was stopped.")
+
+    def _keep_waiting(self) -> None:
+        self._refuse_stopped()
+        _ = self.threads
 
     def _result(self, future: Future[Any]) -> Any:
-        try:
-            with self._connected():
-                if (error := future.exception()) is None:
-                    return future.result()
-        finally:
-            future.release()
+        """Not `future.result()`: if the result died with the last worker, that would wait in silence, past `stop`."""
+        with ExitStack() as stack, self._connected():
+            stack.callback(future.release)
+            self._refuse_stopped()
+            gathering = self._client.gather(future, asynchronous=True)
+            fetched = asyncio.run_coroutine_threadsafe(gathering, self._client.loop.asyncio_loop)  # type: ignore[union-attr]
+            stack.callback(fetched.cancel)
+            while not wait([fetched], _PATIENCE_SECONDS).done:
+                self._keep_waiting()
+            if future.status != "error":
+                return fetched.result()
+            error = future.exception()
         if isinstance(error, InputError | OSError) or type(error) is Exception:  # dask's stand-in for GDAL's errors
             raise InputError(f"On a worker: {error}\nEvery worker must be able to read the inputs at that path.")
         if isinstance(error, ImportError):

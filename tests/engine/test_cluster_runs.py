@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import warnings
 from contextlib import contextmanager
 
@@ -307,3 +308,27 @@ def test_a_lost_scheduler_is_named_in_one_line(files, empty, tmp_path):
         (line,) = job.stderr.read().splitlines()
     assert f"Lost the scheduler at {address}" in line
     assert (job.returncode, list(tmp_path.iterdir())) == (1, [])
+
+
+def test_a_job_whose_results_died_with_the_last_worker_says_so_and_can_be_stopped(files, tmp_path):
+    options = {"worker_dashboard_address": "127.0.0.1:0", "silence_logs": 50, **LOOPBACK}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=True, **options) as cluster:
+
+        def lose_the_worker():
+            while any(task.state != "memory" for task in list(cluster.scheduler.tasks.values())):
+                time.sleep(0.01)
+            time.sleep(0.1)  # for the news to reach the client
+            cluster.sync(cluster.workers[0].close)
+
+        class Impatient(Told):
+            def said(self, sentence):
+                if "no workers" in sentence:
+                    raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            run(
+                files,
+                tmp_path / "m.tif",
+                {"scheduler": cluster.scheduler_address},
+                Impatient("sample", lose_the_worker),
+            )
