@@ -6,8 +6,9 @@ import bisect
 import itertools
 import math
 import re
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any
 
@@ -26,13 +27,25 @@ from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.io.raster import Raster, StoredBand
 
-# The key of `encoding` under which open_pair lists its files. Slicing keeps it, and arithmetic drops it.
-OPENED_FROM = "geochange_files"
+# The key of `encoding` under which open_pair leaves an `Opened`. Slicing keeps it, and arithmetic drops it.
+OPENED = "geochange"
 
 _CHUNK = 2048
 _CENTRE_VALUES = 250_000
 _COUNTED_AT_ONCE = 1 << 22
 _MOST_CHANNELS = 16
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Where an array from open_pair comes from. `read` gives any window of the dask array that is called `name`."""
+
+    files: tuple[str, ...]
+    name: str
+    read: Callable[[Window], Any] | None = field(repr=False)
+
+    def __deepcopy__(self, _memo: object) -> Opened:
+        return self
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,7 @@ class ArrayInput:
     centres: dict[str, NDArray[Any]]  # its own y and x coordinates, if it has them
     files: tuple[str, ...]  # those that it is known to come from
     is_screened: bool  # open_pair has already made its fill NaN
+    read: Callable[[Window], Any] | None  # any window of the values, without computing the chunks around it
 
     @cached_property
     def _chunks(self) -> tuple[Any, list[int], list[int]]:
@@ -51,11 +65,12 @@ class ArrayInput:
         return self.values.to_delayed()[0], rows, cols
 
     def pieces(self, window: Window, sparse: bool) -> list[tuple[int, int, Any]]:
-        """Lazy pieces that cover `window`. Whole chunks are shared by tasks; a slice may spare reading a chunk."""
+        """Lazy pieces that cover `window`. Whole chunks are shared by tasks; of a `sparse` one, little is used."""
         if not window.size:
             return []
         if sparse:
-            return [(window.top, window.left, self.values[:, *window.slices])]
+            piece = delayed(partial(self.read, window))() if self.read else self.values[:, *window.slices]
+            return [(window.top, window.left, piece)]
         chunks, rows, cols = self._chunks
         return [
             (rows[i], cols[j], chunks[i, j])
@@ -77,11 +92,22 @@ def as_input(given: Any, role: str) -> ArrayInput:
     stored = tuple(replace(band, dtype=values.dtype.name) for band in bands)
     centres = {axis: first[dim].values for axis, dim in zip("yx", first.dims[1:], strict=True) if dim in first.coords}
     encodings = [getattr(given, "encoding", {}), *(part.encoding for part in parts)]
-    files = [file for found in encodings for file in found.get(OPENED_FROM, [found.get("source")]) if file]
+    files = [
+        file for found in encodings for file in (found[OPENED].files if OPENED in found else [found.get("source")])
+    ]
+    opened = first.encoding.get(OPENED)
+    is_untouched = opened and len(parts) == 1 and first.data.name == opened.name
     if isinstance(source := first.encoding.get("source"), str) and len(parts) == 1:
         name += f" of {PurePath(redact(source)).name}"  # which may give away its sensor, or that it is radar
     raster = Raster(name, grid_of(first, name), stored, values.chunksize[1:])
-    return ArrayInput(raster, values, centres, tuple(map(str, files)), OPENED_FROM in first.encoding)
+    return ArrayInput(
+        raster,
+        values,
+        centres,
+        tuple(map(str, filter(None, files))),
+        bool(opened),
+        opened.read if opened and is_untouched else None,
+    )
 
 
 def _variables(dataset: xr.Dataset, name: str) -> tuple[list[xr.DataArray], list[StoredBand]]:

@@ -34,6 +34,8 @@ from geochange.workflow.plan import Plan, make_plan
 if TYPE_CHECKING:
     import xarray as xr
 
+    from geochange.io.aoi import Outline
+
 __all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
 
 _NOT_ARRAYS = str, os.PathLike, Section, type(None)
@@ -65,7 +67,7 @@ def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
     """
     import xarray as xr
 
-    from geochange.engine.arrays import OPENED_FROM
+    from geochange.engine.arrays import OPENED, Opened
     from geochange.engine.layers import lazy_layer
 
     # A radar unit changes no value here, and is only needed to detect.
@@ -80,7 +82,8 @@ def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
         read = _ReadDate(Reader((date,)), plan.frame, plan.outline)
         work = Pass(role, read, blocks, read.reader, read.reach, plan.arrays)
         dates[role] = lazy_layer(work, blocks, plan.grid, np.float32, np.nan, plan.band_labels)
-        dates[role].encoding[OPENED_FROM] = list(map(str, plan.local_inputs))
+        files, read_window = tuple(map(str, plan.local_inputs)), None if plan.arrays else work.on_files()
+        dates[role].encoding[OPENED] = Opened(files, dates[role].data.name, read_window)
     return xr.Dataset(dates)
 
 
@@ -88,7 +91,7 @@ def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
 class _ReadDate:
     reader: Reader
     frame: Window
-    outline: Any
+    outline: Outline | None
 
     def reach(self, block: Window) -> list[Window]:
         return [block.moved(self.frame.top, self.frame.left)]
