@@ -11,7 +11,7 @@ from affine import Affine
 
 from geochange.errors import InputError
 from geochange.grid import Grid
-from geochange.io.overlap import SAME_PLACE
+from geochange.io.grids.overlap import SAME_PLACE
 from geochange.io.raster import StoredBand
 
 

@@ -16,11 +16,11 @@ from geochange.core.pixels import NODATA, Bytes, Flags, Floats
 from geochange.core.validity import Cause
 from geochange.engine.differencing import BLANK_CODE, MISSING_CODE, DifferenceImage
 from geochange.grid import Grid, Window
-from geochange.io.cog import CELL
-from geochange.io.loader import Loader
+from geochange.io.reading.loader import Loader
+from geochange.io.writing.cog import CELL
 
 if TYPE_CHECKING:
-    from geochange.io.aoi import Outline
+    from geochange.io.grids.aoi import Outline
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from geochange.core.validity import Cause
 from geochange.engine.thumbnail import Thumbnail
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-from geochange.io.loader import Loader
-from geochange.io.reader import Patch, Reader
-from geochange.io.spill import Spill
+from geochange.io.reading.loader import Loader
+from geochange.io.reading.reader import Patch, Reader
+from geochange.io.reading.spill import Spill
 
 # The code of NaN. A missing pixel's code is this plus its `Cause`, which is still NaN.
 MISSING_CODE = int(encode(np.array([np.nan]), 0.0)[0])

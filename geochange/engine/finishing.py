@@ -16,9 +16,9 @@ from geochange.engine.classifying import Classifier
 from geochange.engine.tasks import Pass, Result
 from geochange.engine.thumbnail import Thumbnail
 from geochange.grid import Window
-from geochange.io.areas import PixelAreas
-from geochange.io.loader import Loader
-from geochange.io.polygons import BlockOutlines, outline_block
+from geochange.io.grids.areas import PixelAreas
+from geochange.io.reading.loader import Loader
+from geochange.io.writing.polygons import BlockOutlines, outline_block
 
 if TYPE_CHECKING:
     from geochange.engine.arrays import ArrayInput

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from geochange.engine.tasks import Pass
 from geochange.grid import Grid, Window
-from geochange.io.overlap import SAME_PLACE
+from geochange.io.grids.overlap import SAME_PLACE
 
 
 def lazy_layer(

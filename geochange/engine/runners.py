@@ -19,8 +19,8 @@ from geochange.config.schema import Compute
 from geochange.engine.progress import Observer
 from geochange.engine.tasks import Item, Pass, Result, single_threaded
 from geochange.errors import GeochangeError
-from geochange.io.loader import OpenFiles
-from geochange.io.rims import Rims
+from geochange.io.reading.loader import OpenFiles
+from geochange.io.reading.rims import Rims
 
 
 class Runner(Protocol):

@@ -16,8 +16,8 @@ from geochange.engine.stored_sample import StoredSample, stored_samples, with_tr
 from geochange.engine.tasks import Pass
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-from geochange.io.loader import Loader
-from geochange.io.reader import Reader
+from geochange.io.reading.loader import Loader
+from geochange.io.reading.reader import Reader
 
 if TYPE_CHECKING:
     from geochange.engine.arrays import ArrayInput

@@ -14,7 +14,7 @@ from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.io.dates import Band
 from geochange.io.raster import Stored
-from geochange.io.reader import DatePatch, DateReader
+from geochange.io.reading.reader import DatePatch, DateReader
 
 _STEP = 4  # output pixels between the values that are kept
 _RIM_DEPTH = 128

@@ -18,8 +18,8 @@ from threadpoolctl import ThreadpoolController
 from geochange import version
 from geochange.errors import ClusterError, GeochangeError
 from geochange.grid import Window
-from geochange.io.loader import Chunks, Loader, OpenFiles
-from geochange.io.reader import Reader
+from geochange.io.reading.loader import Chunks, Loader, OpenFiles
+from geochange.io.reading.reader import Reader
 
 if TYPE_CHECKING:
     from geochange.engine.arrays import ArrayInput

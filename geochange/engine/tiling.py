@@ -10,8 +10,8 @@ import math
 from dataclasses import dataclass
 
 from geochange.grid import Window
-from geochange.io.cog import CELL
-from geochange.io.reader import Reader
+from geochange.io.reading.reader import Reader
+from geochange.io.writing.cog import CELL
 
 # Cells begin this far before the lines of a file's tiles, so that a block's halo ends inside its own tiles.
 _LEAD = 32

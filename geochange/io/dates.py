@@ -13,7 +13,7 @@ from geochange.config.secrets import redact
 from geochange.core.validity import Cause
 from geochange.errors import InputError
 from geochange.io.band_names import common_name, find_band, is_quality, sensor_of
-from geochange.io.products import Product, open_product
+from geochange.io.products.recognition import Product, open_product
 from geochange.io.raster import MASK_BAND, Raster, SeveralRasters, is_transparency, read_header
 
 _NOT_IMAGES = ("_bnds", "_bounds")

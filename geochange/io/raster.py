@@ -22,7 +22,7 @@ from geochange.config.secrets import redact
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
 from geochange.io.gdal import current_settings, opened
-from geochange.io.product_files import raster_in
+from geochange.io.products.files import raster_in
 from geochange.io.stamps import forget_remote
 
 Stored = NDArray[Any]

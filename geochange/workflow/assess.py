@@ -14,12 +14,12 @@ from geochange.core import accuracy
 from geochange.core.accuracy import CLASSES, LEAST_PER_CLASS, Agreement, Estimate, Estimates
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED
 from geochange.errors import InputError, OutputError
-from geochange.io.areas import PixelAreas, transformed
-from geochange.io.class_map import ClassMap, open_class_map
-from geochange.io.cog import CogWriter
-from geochange.io.points import Point, read_points
-from geochange.io.reference import open_reference
-from geochange.io.staging import Staging
+from geochange.io.assessment.class_map import ClassMap, open_class_map
+from geochange.io.assessment.points import Point, read_points
+from geochange.io.assessment.reference import open_reference
+from geochange.io.grids.areas import PixelAreas, transformed
+from geochange.io.writing.cog import CogWriter
+from geochange.io.writing.staging import Staging
 from geochange.results import percent
 
 _OUTCOMES = {

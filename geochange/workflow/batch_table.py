@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from geochange.io.staging import Staging
+from geochange.io.writing.staging import Staging
 from geochange.results import Failure, Summary
 
 _COLUMNS = (

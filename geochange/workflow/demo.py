@@ -7,7 +7,7 @@ import numpy as np
 
 from geochange.core.simulation.optical import BANDS, burn_pair
 from geochange.errors import OutputError
-from geochange.io.simulated import write_simulated
+from geochange.io.writing.simulated import write_simulated
 
 _IMAGES = ("before.tif", "after.tif", "after_scl.tif", "truth.tif")
 _PIXEL_SIZE = 20

@@ -19,9 +19,9 @@ from geochange.engine.tasks import Pass, single_threaded
 from geochange.engine.thumbnail import Thumbnail
 from geochange.engine.tiling import Tiling
 from geochange.errors import InputError
-from geochange.io.reader import Reader
-from geochange.io.sampled_tiles import SampledTiles
-from geochange.io.spill import Spill
+from geochange.io.reading.reader import Reader
+from geochange.io.reading.sampled_tiles import SampledTiles
+from geochange.io.reading.spill import Spill
 from geochange.workflow import wording
 from geochange.workflow.plan import Plan
 

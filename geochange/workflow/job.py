@@ -9,8 +9,8 @@ from pathlib import Path
 
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
-from geochange.io.staging import Staging, refuse_inputs
 from geochange.io.stamps import local_file
+from geochange.io.writing.staging import Staging, refuse_inputs
 from geochange.results import Summary
 from geochange.workflow.fit import Fitted, fit, measure
 from geochange.workflow.outputs import draft_outputs

@@ -21,8 +21,8 @@ from geochange.engine.tiling import Tiling
 from geochange.errors import PipelineError
 from geochange.grid import Window
 from geochange.io.gdal import allow_plain_images
-from geochange.io.loader import Loader
-from geochange.io.reader import Reader
+from geochange.io.reading.loader import Loader
+from geochange.io.reading.reader import Reader
 from geochange.results import Failure, Summary
 from geochange.workflow.detection import Detection, MixtureFit
 from geochange.workflow.faults import explained
@@ -34,7 +34,7 @@ from geochange.workflow.plan import Plan, make_plan
 if TYPE_CHECKING:
     import xarray as xr
 
-    from geochange.io.aoi import Outline
+    from geochange.io.grids.aoi import Outline
 
 __all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
 

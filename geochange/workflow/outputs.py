@@ -21,10 +21,10 @@ from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
 from geochange.engine.thumbnail import Thumbnail
 from geochange.grid import Window
-from geochange.io.cog import CogWriter
-from geochange.io.polygons import PolygonWriter
-from geochange.io.staging import Staging
-from geochange.io.styles import COLOURS, mask_sidecars
+from geochange.io.writing.cog import CogWriter
+from geochange.io.writing.polygons import PolygonWriter
+from geochange.io.writing.staging import Staging
+from geochange.io.writing.styles import COLOURS, mask_sidecars
 from geochange.results import Summary
 from geochange.version import VERSION
 from geochange.workflow import provenance, wording

@@ -15,17 +15,17 @@ from geochange.core.fill import fill_candidates
 from geochange.core.recipe import Recipe
 from geochange.errors import InputError, PipelineError
 from geochange.grid import Grid, Window
-from geochange.io.areas import PixelAreas
 from geochange.io.dates import Date
-from geochange.io.overlap import common_grid, refuse_unrelated
+from geochange.io.grids.areas import PixelAreas
+from geochange.io.grids.overlap import common_grid, refuse_unrelated
 from geochange.io.pairing import plan_dates, refuse_incomparable
-from geochange.io.reader import DateReader, Reader
+from geochange.io.reading.reader import DateReader, Reader
 from geochange.io.stamps import local_file, stamp
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
     from geochange.engine.arrays import ArrayInput
-    from geochange.io.aoi import Outline
+    from geochange.io.grids.aoi import Outline
 
 # GDAL reads these for tags that the fingerprint holds anyway, and a GIS rewrites them just to show the file.
 _GIS_SIDECARS = (".aux.xml", ".ovr")
@@ -117,7 +117,7 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
 
     frame, outline = scene.window, None
     if job.aoi:
-        from geochange.io import aoi
+        from geochange.io.grids import aoi
 
         outline = aoi.read_outline(job.aoi, scene)
         frame = outline.frame(scene)

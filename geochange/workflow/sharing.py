@@ -15,7 +15,7 @@ from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner, Threads, Watched
 from geochange.engine.tasks import Pass
 from geochange.errors import ClusterError, GeochangeError
-from geochange.io.loader import Loader
+from geochange.io.reading.loader import Loader
 from geochange.workflow.faults import explained
 from geochange.workflow.plan import Plan
 

@@ -9,9 +9,9 @@ from geochange.config.schema import Job
 from geochange.core.shift import Shift
 from geochange.grid import Grid
 from geochange.io.gdal import applied
-from geochange.io.overlap import covered_share
+from geochange.io.grids.overlap import covered_share
 from geochange.io.pairing import unlike_bands
-from geochange.io.reader import DateReader
+from geochange.io.reading.reader import DateReader
 from geochange.workflow.plan import Plan
 
 

@@ -15,9 +15,9 @@ from scenes import TRANSFORM, optical, read, write, write_pair
 import geochange
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-from geochange.io import spill
 from geochange.io.raster import Raster
-from geochange.io.rims import Rims
+from geochange.io.reading import spill
+from geochange.io.reading.rims import Rims
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 TILED = {"tiled": True, "blockxsize": 256, "blockysize": 256, "compress": "deflate"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from geochange.errors import OutputError
-from geochange.io.staging import Staging, refuse_inputs, require_space, sweep
+from geochange.io.writing.staging import Staging, refuse_inputs, require_space, sweep
 
 
 def contents(folder):
@@ -110,7 +110,7 @@ def test_an_interrupt_while_publishing_waits_for_the_whole_set(tmp_path, monkeyp
 
 def test_drafts_are_swept_once_their_run_is_dead(tmp_path):
     script = (
-        "import sys; from pathlib import Path; from geochange.io.staging import Staging; m = Path(sys.argv[1]);"
+        "import sys; from pathlib import Path; from geochange.io.writing.staging import Staging; m = Path(sys.argv[1]);"
         "print(Staging([m], inputs=[], overwrite=False).draft(m).write_text('half'), flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -16,8 +16,8 @@ from scipy import ndimage
 from geochange.core.regions import drop_small, join_regions, label_block
 from geochange.errors import OutputError
 from geochange.grid import Grid
-from geochange.io import polygons
-from geochange.io.polygons import PolygonWriter, check_polygon_path, outline_block
+from geochange.io.writing import polygons
+from geochange.io.writing.polygons import PolygonWriter, check_polygon_path, outline_block
 
 UTM, PLACE = pyproj.CRS(32633).to_wkt(), Affine(10, 0, 4e5, 0, -10, 5e6)
 

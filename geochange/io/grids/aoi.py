@@ -20,7 +20,7 @@ from geochange.core.pixels import Flags
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
 from geochange.io.gdal import applied
-from geochange.io.overlap import SAME_PLACE, ground_to_pixels, reproject
+from geochange.io.grids.overlap import SAME_PLACE, ground_to_pixels, reproject
 
 _MARGIN_AREAS = 10  # the ground learnt from around an area, in multiples of that area
 _LEAST_MARGIN = 64  # pixels; a small plot needs more than its share

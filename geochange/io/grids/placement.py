@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from geochange.core.pixels import Flags
 from geochange.grid import Grid, Window
-from geochange.io.overlap import SAME_PLACE, affine_between, is_parallel, outline, pixel_ratio
-from geochange.io.scaled import Axis, Scaled, ScaledView, block_means
-from geochange.io.warped import Warped, WarpedView
+from geochange.io.grids.overlap import SAME_PLACE, affine_between, is_parallel, outline, pixel_ratio
+from geochange.io.grids.scaled import Axis, Scaled, ScaledView, block_means
+from geochange.io.grids.warped import Warped, WarpedView
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from rasterio.io import DatasetReader
 from geochange.grid import Window
 from geochange.io.gdal import reading
 from geochange.io.raster import Raster, Stored
-from geochange.io.rims import Rims
-from geochange.io.sampled_tiles import SampledTiles
+from geochange.io.reading.rims import Rims
+from geochange.io.reading.sampled_tiles import SampledTiles
 from geochange.io.stamps import with_retries
 
 # For each array by name: pieces of it, as (top, left, values).

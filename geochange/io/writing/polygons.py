@@ -18,8 +18,8 @@ from geochange.core.pixels import Bytes, Floats
 from geochange.core.regions import BlockVerdict, Doubles, Numbers, kept_labels, sum_by_label
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
-from geochange.io.areas import PixelAreas, transformed
-from geochange.io.layer import GEOJSON, GEOPACKAGE, LayerWriter
+from geochange.io.grids.areas import PixelAreas, transformed
+from geochange.io.writing.layer import GEOJSON, GEOPACKAGE, LayerWriter
 
 _BATCH_VERTICES = 500_000
 _LONGEST_EDGE = 32  # pixels; a straight line on the grid is a curve in degrees

@@ -13,7 +13,7 @@ from rasterio.crs import CRS
 
 from geochange.core.pixels import Flags
 from geochange.grid import Grid, Window
-from geochange.io.overlap import reproject
+from geochange.io.grids.overlap import reproject
 
 Doubles = NDArray[np.float64]
 

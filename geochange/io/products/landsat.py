@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 from geochange.config.schema import Mask
 from geochange.errors import InputError
 from geochange.io.band_names import SENSOR_BANDS
-from geochange.io.product import DEFAULT_BANDS, Product, ProductBand
-from geochange.io.product_files import ProductFiles
+from geochange.io.products.files import ProductFiles
+from geochange.io.products.product import DEFAULT_BANDS, Product, ProductBand
 
 METADATA = re.compile(r"(?!\._).*_MTL\.(txt|xml|json)", re.IGNORECASE)
 

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Self
 
 from geochange.errors import OutputError
-from geochange.io.scratch import ScratchFolder, folder_locked, nearest_existing, require_space, signals_deferred, sweep
+from geochange.io.writing.scratch import (
+    ScratchFolder,
+    folder_locked,
+    nearest_existing,
+    require_space,
+    signals_deferred,
+    sweep,
+)
 
 __all__ = ["Staging", "lost_in_writing", "refuse_inputs", "require_space", "sweep"]
 

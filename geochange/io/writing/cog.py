@@ -25,7 +25,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
 from geochange.io.block_cache import small_block_cache
-from geochange.io.staging import lost_in_writing
+from geochange.io.writing.staging import lost_in_writing
 
 CELL = 256, 512  # windows are written in multiples of this many rows and columns
 _TILE = 512

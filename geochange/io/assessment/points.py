@@ -15,9 +15,9 @@ from geochange.config.table import read_table
 from geochange.core.pixels import CHANGED, UNCHANGED
 from geochange.errors import InputError, OutputError
 from geochange.grid import Grid
-from geochange.io.areas import Doubles, to_degrees
-from geochange.io.layer import GEOPACKAGE, LayerWriter
-from geochange.io.overlap import reproject
+from geochange.io.grids.areas import Doubles, to_degrees
+from geochange.io.grids.overlap import reproject
+from geochange.io.writing.layer import GEOPACKAGE, LayerWriter
 
 _WORDS = {
     **dict.fromkeys(("changed", "change", "yes", "y", "true"), CHANGED),

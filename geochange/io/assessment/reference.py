@@ -14,9 +14,9 @@ from geochange.config.secrets import redact
 from geochange.core.pixels import CHANGED, NODATA, Bytes
 from geochange.errors import InputError
 from geochange.grid import Window
-from geochange.io.class_map import ClassMap, open_class_map
-from geochange.io.overlap import refuse_unrelated
-from geochange.io.placement import Placement, place
+from geochange.io.assessment.class_map import ClassMap, open_class_map
+from geochange.io.grids.overlap import refuse_unrelated
+from geochange.io.grids.placement import Placement, place
 from geochange.io.stamps import local_file
 
 _VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".kml", ".kmz", ".gml", ".gdb")
@@ -41,7 +41,7 @@ def open_reference(name: str, mask: ClassMap) -> Iterator[Reference]:
 
 
 def _from_polygons(name: str, mask: ClassMap) -> Reference:
-    from geochange.io.aoi import files_of, read_outline
+    from geochange.io.grids.aoi import files_of, read_outline
 
     label = redact(name)
     try:

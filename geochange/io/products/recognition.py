@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from geochange.config.locations import is_local
 from geochange.config.secrets import redact
 from geochange.errors import InputError
-from geochange.io import landsat, sentinel2
-from geochange.io.product import Product, ProductBand
-from geochange.io.product_files import ARCHIVES, ProductFiles, archive_members, reading
+from geochange.io.products import landsat, sentinel2
+from geochange.io.products.files import ARCHIVES, ProductFiles, archive_members, reading
+from geochange.io.products.product import Product, ProductBand
 
 __all__ = ["Product", "ProductBand", "open_product"]
 

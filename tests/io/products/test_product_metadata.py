@@ -7,7 +7,7 @@ import rasterio
 from miniatures import NAMES, ground, landsat, packed, sentinel2
 
 from geochange.errors import InputError
-from geochange.io.products import open_product
+from geochange.io.products.recognition import open_product
 
 
 def assert_gives_the_ground(path):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from geochange.config.schema import Mask
 from geochange.errors import InputError
 from geochange.io.band_names import SENSOR_BANDS, common_name
-from geochange.io.product_files import ProductFiles
+from geochange.io.products.files import ProductFiles
 
 DEFAULT_BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
 

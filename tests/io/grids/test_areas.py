@@ -6,7 +6,7 @@ import pytest
 from affine import Affine
 
 from geochange.grid import Grid, Window
-from geochange.io.areas import PixelAreas
+from geochange.io.grids.areas import PixelAreas
 
 GRIDS = {
     "utm": (32633, Affine(10, 0, 2e5, 0, -10, 5e6)),

@@ -13,10 +13,10 @@ from geochange.core.pixels import Bytes, Flags, Floats, Pixels
 from geochange.core.validity import Cause, buffered, classed, holding, may_hold, missing
 from geochange.grid import Grid, Window
 from geochange.io.dates import Band, Date
-from geochange.io.loader import Loader
-from geochange.io.placement import Placement, View, place
+from geochange.io.grids.placement import Placement, View, place
 from geochange.io.raster import MASK_BAND, Raster, Stored
-from geochange.io.sampled_tiles import SampledTiles
+from geochange.io.reading.loader import Loader
+from geochange.io.reading.sampled_tiles import SampledTiles
 
 
 @dataclass(frozen=True, eq=False)

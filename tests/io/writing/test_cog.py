@@ -12,7 +12,7 @@ from rio_cogeo import cog_validate
 
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
-from geochange.io.cog import CogWriter
+from geochange.io.writing.cog import CogWriter
 
 UTM, PLACE = rasterio.CRS.from_epsg(32633).to_wkt(), Affine(10, 0, 4e5, 0, -10, 5e6)
 COLOURS = {0: (0, 0, 0, 0), 1: (200, 30, 30, 255), 255: (128, 128, 128, 255)}

@@ -13,8 +13,8 @@ from rasterio.errors import RasterioError
 from geochange.config.schema import Mask
 from geochange.errors import InputError
 from geochange.io.band_names import SENSOR_BANDS, canonical, common_name, common_names
-from geochange.io.product import DEFAULT_BANDS, Product, ProductBand
-from geochange.io.product_files import ProductFiles
+from geochange.io.products.files import ProductFiles
+from geochange.io.products.product import DEFAULT_BANDS, Product, ProductBand
 
 METADATA = re.compile(r"MTD_MSIL(1C|2A)\.xml", re.IGNORECASE)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 
 from geochange.grid import Window
 from geochange.io.raster import Raster, Stored
-from geochange.io.spill import Spill
+from geochange.io.reading.spill import Spill
 
 Decode = Callable[[Stored, Window], None]
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from geochange.core.pixels import Flags, Floats
 from geochange.grid import Grid, Window
-from geochange.io.overlap import affine_between, outline, to_pixels
-from geochange.io.scaled import block_means, mean_type
+from geochange.io.grids.overlap import affine_between, outline, to_pixels
+from geochange.io.grids.scaled import block_means, mean_type
 
 _KNOT_SPACING = 16  # output pixels between the points that are projected exactly
 _SLACK = 3  # stored pixels around a window's outline, for interpolation and for the curve between its points

@@ -10,7 +10,7 @@ import pytest
 import rasterio
 from affine import Affine
 
-from geochange.io.styles import COLOURS, mask_sidecars
+from geochange.io.writing.styles import COLOURS, mask_sidecars
 
 CLASSES = np.uint8([[0, 1, 255]]).repeat(30, axis=0).repeat(20, axis=1)
 

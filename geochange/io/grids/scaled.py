@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from geochange.core.pixels import Flags
 from geochange.grid import Window
-from geochange.io.overlap import SAME_PLACE
+from geochange.io.grids.overlap import SAME_PLACE
 
 
 def mean_type(pixels: NDArray[Any]) -> np.dtype[Any]:

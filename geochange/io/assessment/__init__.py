@@ -1,0 +1,1 @@
+"""What accuracy is judged with: change maps, reference maps and sample points."""

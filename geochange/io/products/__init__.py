@@ -1,0 +1,1 @@
+"""Sentinel-2 and Landsat products, as named bands in reflectance with a cloud layer."""

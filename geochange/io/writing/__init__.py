@@ -1,0 +1,1 @@
+"""Outputs: drafted, read back, and put in place together."""
