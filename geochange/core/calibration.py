@@ -15,6 +15,7 @@ from geochange.core.recipe import SIGNS, Direction
 from geochange.core.strength import Strength
 
 _ROUNDS = 2
+_WIDE_CHANGE = 0.2  # a share of the points
 _SHRINK = 0.01
 _TREND_RIDGE = 0.01
 _COVER_RIDGE = 0.03
@@ -52,8 +53,9 @@ def calibrate(
 
     strength = plain(stable)
     for _ in range(_ROUNDS):
+        changed = first_map(strength, points)[0]
         # Where most has changed, the lower class holds the milder change too.
-        calm = stable if is_minority(stable) else ~first_map(strength, points)[0]
+        calm = stable if is_minority(stable) and changed.mean() > _WIDE_CHANGE else ~changed
         strength = plain(calm)
         strength = replace(strength, cover=_cover(points, _local(strength, points), calm))
         if direction == "both":

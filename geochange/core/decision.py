@@ -30,7 +30,7 @@ _ABOVE_NOISE = 1.5  # in noise units
 _ANY_EXCESS = 1.1  # the same, where the noise could be measured only on changed ground, and so is too high
 _LARGE_SHARE, _BEYOND_NOISE = 0.2, 2.0  # noise never puts such a share above such a value
 _DISTINCT = 3.0  # a separation
-_LOW_TAIL = 0.1
+_LOW_TAIL = (1.5, 2.5), (0.5, 0.1)  # by separation, the least share that must stay unchanged
 _FEWEST_PIXELS = 25
 _LEAST_SHARE = 3e-6
 _HALF = np.float32(0.5)
@@ -155,8 +155,9 @@ def _judge(
             return rare, rare.threshold, _RARE
         if bands or not two_classes:  # the fit slid back into the noise, so its start is kept
             return fit_classes(histogram, max_iter=0, tol=recipe.tol, split=far), far, _RARE
-    # Classes this indistinct, with nearly everything in the upper one, are one hump with a tail on its low side.
-    if two_classes and mixture.threshold is not None and mixture.threshold > histogram.quantile(_LOW_TAIL):
+    # Indistinct classes, with most pixels in the upper one, are one hump with a tail on its low side.
+    lowest = histogram.quantile(float(np.interp(separation(mixture), *_LOW_TAIL)))
+    if two_classes and mixture.threshold is not None and mixture.threshold > lowest:
         return mixture, mixture.threshold, _TWO_CLASSES
     return mixture, None, _TAIL_ONLY
 

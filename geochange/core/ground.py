@@ -29,7 +29,7 @@ _WEAK_TEXTURE = 0.2  # a correlation; below this, texture says little
 _CLEARER_TEXTURE = 0.06  # more than the majority's, which shows a minority to be ground of its own
 _APART, _FAR_APART = 0.72, 1.25  # deviations of the scene between it and a minority
 _LOOSER = 0.3  # the logarithm of how much wider than the majority's core a minority may be
-_MOST_GROWTH = 1.3  # of a minority, which would otherwise creep into mild change
+_MOST_GROWTH = 1.2  # of a minority, which would otherwise creep into mild change
 _LEAST_NOISE = 0.005  # as a share of a band's contrast; identical dates have no noise at all
 
 

@@ -34,6 +34,16 @@ def test_a_second_class_of_any_size_is_found(share, mean):
     assert kappa(run_given(image).mask, truth) > 0.9
 
 
+@pytest.mark.parametrize("burnt", [0, 0.03])
+def test_regrowth_in_a_signed_image_is_not_taken_for_the_background(burnt):
+    image = np.random.default_rng(0).normal(0, 0.03, SHAPE)
+    truth = np.zeros(SHAPE, bool)
+    truth[: int(burnt * SHAPE[0])] = True
+    image[truth] += 0.4
+    image[-SHAPE[0] // 5 :] -= 0.4
+    assert (run_given(image).mask == truth).mean() > 0.999
+
+
 def test_a_few_outliers_do_not_capture_the_fit():
     image, truth = two_classes(0.1)
     image[0, :3] = 1e9

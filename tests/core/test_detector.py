@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from detecting import run, window
 from scenes import kappa, optical
+from scipy import ndimage
 
 from geochange.errors import InputError
 
@@ -42,6 +43,27 @@ def test_a_wholly_burnt_clip_is_mapped_without_normalising():
     assert found.mask.mean() > 0.95
     assert "gain" not in found.difference.describe()
     assert "No unchanged ground" in found.difference.notes[0]
+
+
+@pytest.mark.parametrize("method", ["cva", "mad"])
+def test_an_island_in_a_wholly_burnt_clip_is_not_the_change(method):
+    scene, where = optical(changed=0), optical(1, changed=0.997).truth
+    # Each band gets noise of its own, or the burn would be only a mixing of bands, which MAD is meant to undo.
+    after = burnt(scene, where) + np.random.default_rng(0).normal(0, 25, scene.after.shape)
+    assert run(scene.before, after, method=method).mask[where].mean() > 0.95
+
+
+def test_a_blank_date_is_not_no_change():
+    before = optical().before
+    assert run(before, np.full_like(before, 7)).mask.mean() > 0.95
+
+
+def test_of_two_grounds_that_moved_alike_the_one_that_kept_its_texture_is_stable():
+    before, _, where = optical(shape=(240, 240), changed=0.7)
+    rng = np.random.default_rng(0)
+    smoothed = ndimage.gaussian_filter(before * 1.0, (0, 3, 3))
+    after = np.where(where, smoothed - 300, before + 300) + rng.normal(0, 25, before.shape)
+    assert kappa(run(before, after).mask, where) > 0.9
 
 
 def test_a_calm_sea_is_not_taken_for_the_only_stable_ground():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geochange.core.classes import has_second_class
+from geochange.core.classes import has_second_class, without_falls
 from geochange.core.difference import Difference
 from geochange.core.filters import Smoother, missing_as_nan
 from geochange.core.histogram import Histogram
@@ -30,4 +30,5 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     # Speckle can hide a second class that the means of small squares show.
     apart = np.s_[_RADIUS :: 2 * _RADIUS + 1, _RADIUS :: 2 * _RADIUS + 1]
     means = [Smoother(part.valid).square(part.values[0], _RADIUS)[apart][part.valid[apart]] for part in sample]
-    return Given(footing="narrow" if has_second_class(Histogram.of(np.concatenate(means))) else "firm")
+    histogram = Histogram.of(np.concatenate(means))
+    return Given(footing="narrow" if histogram.total and has_second_class(without_falls(histogram)) else "firm")
