@@ -10,8 +10,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
-from geochange.config.schema import Section
 from geochange.config.secrets import redact
+from geochange.config.section import Section
 from geochange.config.values import suggest
 from geochange.errors import PipelineError
 

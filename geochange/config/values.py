@@ -104,8 +104,8 @@ def _bands(value: Any) -> BandList:
         bands = tuple(map(_band, as_list(value)))
     if not 0 < len(bands) <= MAX_BANDS:
         raise ValueError(f"must list at least one band, and the limit is {MAX_BANDS}")
-    sides = [bands, bands.values()] if isinstance(bands, dict) else [bands]
-    if any(len({str(band).lower() if side is bands else band for band in side}) < len(bands) for side in sides):
+    names = {str(band).lower() for band in bands}
+    if len(names) < len(bands) or (isinstance(bands, dict) and len(set(bands.values())) < len(bands)):
         raise ValueError("lists a band twice")
     return bands
 

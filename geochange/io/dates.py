@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
+from geochange.config.inputs import Mask, Source
 from geochange.config.mask_kinds import kind_named_in
-from geochange.config.schema import Mask, Source
 from geochange.config.secrets import redact
 from geochange.core.validity import Cause
 from geochange.errors import InputError

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from geochange.config.schema import Job, Source
+from geochange.config.inputs import Source
+from geochange.config.schema import Job
 from geochange.errors import InputError, PipelineError
 from geochange.io.band_names import (
     INDEX_BANDS,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from geochange.config.load import build_job, load_pipeline
-from geochange.config.schema import Section
+from geochange.config.section import Section
 from geochange.core.mixture import fit_histogram
 from geochange.core.pixels import Floats
 from geochange.engine.progress import Observer

@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from geochange.config.schema import Job, Mask
+from geochange.config.inputs import Mask
+from geochange.config.schema import Job
 from geochange.config.secrets import redact
 from geochange.core.fill import fill_candidates
 from geochange.core.recipe import Recipe

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from geochange.config.inputs import Box, Mask, Source
 from geochange.config.load import build_job, build_pipeline, load_pipeline, to_yaml
-from geochange.config.schema import Box, Mask, Source
 from geochange.errors import PipelineError
 
 PAIR = "before: a.tif\nafter: b.tif\noutput: {mask: m.tif}\n"

@@ -14,7 +14,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.features import rasterize
 
-from geochange.config.schema import Box
+from geochange.config.inputs import Box
 from geochange.config.secrets import redact
 from geochange.core.pixels import Flags
 from geochange.errors import InputError

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from geochange.config.schema import Mask
+from geochange.config.inputs import Mask
 from geochange.errors import InputError
 from geochange.io.band_names import SENSOR_BANDS
 from geochange.io.products.files import ProductFiles

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from geochange.config.schema import Mask
+from geochange.config.inputs import Mask
 from geochange.errors import InputError
 from geochange.io.band_names import SENSOR_BANDS, common_name
 from geochange.io.products.files import ProductFiles

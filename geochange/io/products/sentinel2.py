@@ -10,7 +10,7 @@ import numpy as np
 import rasterio
 from rasterio.errors import RasterioError
 
-from geochange.config.schema import Mask
+from geochange.config.inputs import Mask
 from geochange.errors import InputError
 from geochange.io.band_names import SENSOR_BANDS, canonical, common_name, common_names
 from geochange.io.products.files import ProductFiles
