@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import cv2
 from dask.delayed import Delayed, delayed
-from rasterio.env import get_gdal_config, set_gdal_config
 from threadpoolctl import ThreadpoolController
 
 from geochange import version
 from geochange.errors import ClusterError, GeochangeError
 from geochange.grid import Window
+from geochange.io.gdal import CACHE_BYTES, resize_block_cache, small_block_cache
 from geochange.io.reading.loader import Chunks, Loader, OpenFiles
 from geochange.io.reading.reader import Reader
 
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_GDAL_CACHE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -104,10 +102,10 @@ class _SingleThreaded:
             if not self._users:
                 self._undo.enter_context(self._libraries.limit(limits=1))
                 self._undo.callback(cv2.setNumThreads, cv2.getNumThreads())
-                self._undo.callback(set_gdal_config, "GDAL_CACHEMAX", get_gdal_config("GDAL_CACHEMAX"))
+                self._undo.enter_context(small_block_cache())
                 cv2.setNumThreads(1)
             self._users += 1
-            set_gdal_config("GDAL_CACHEMAX", max(_GDAL_CACHE_BYTES, self._users * _GDAL_CACHE_BYTES // 3))
+            resize_block_cache(max(CACHE_BYTES, self._users * CACHE_BYTES // 3))
 
     def __exit__(self, *_: object) -> None:
         with self._lock:

@@ -1,5 +1,6 @@
-"""Opening a raster: the GDAL settings it is read under, and GDAL's failures in plain words."""
+"""GDAL as geochange uses it: its settings, its cache, and its failures in plain words."""
 
+import ctypes
 import logging
 import os
 import re
@@ -9,7 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import rasterio
+from rasterio import _base
 from rasterio._err import CPLE_BaseError
+from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
@@ -17,6 +20,7 @@ from geochange.config.secrets import redact
 from geochange.errors import InputError
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+CACHE_BYTES = 32 << 20
 
 _DEFAULTS = {
     "GDAL_HTTP_MAX_RETRY": "4",
@@ -76,6 +80,26 @@ def applied(settings: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
+def small_block_cache() -> Iterator[None]:
+    """Keeps a pass over a large raster from filling GDAL's cache, which by default takes a twentieth of the machine."""
+    before = get_gdal_config("GDAL_CACHEMAX")
+    resize_block_cache(min(before, CACHE_BYTES))
+    try:
+        yield
+    finally:
+        resize_block_cache(before)
+
+
+def resize_block_cache(size: int) -> None:
+    set_gdal_config("GDAL_CACHEMAX", size)
+
+
+def linked_libraries() -> ctypes.CDLL:
+    """rasterio's own GDAL and libtiff, for the few calls that it does not wrap."""
+    return ctypes.CDLL(_base.__file__)
+
+
+@contextmanager
 def opened(path: str, settings: dict[str, str]) -> Iterator[DatasetReader]:
     """A handle for this thread alone. Whatever GDAL raises while it is open becomes an `InputError`."""
     with reading(path, settings, "open"), rasterio.open(path) as dataset, reading(path, settings, "read"):
@@ -97,6 +121,7 @@ def reading(path: str, settings: dict[str, str], stage: str) -> Iterator[None]:
 def _explain(path: str, stage: str, error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
+    is_plain_path = not path.startswith("/vsi") and (Path(path).is_absolute() or ":" not in path)
     if "Range downloading" in str(error):
         fix = "Download the file, and give its local path."
     elif is_remote(path) and stage == "read":
@@ -105,7 +130,7 @@ def _explain(path: str, stage: str, error: BaseException) -> str:
         fix = "Check the address, the network, and that the signature or credentials are still valid."
     elif stage == "read":
         fix = "The file is damaged or incomplete, or a file it refers to is missing. Copy or download it again."
-    elif Path(path).is_absolute() and not path.startswith("/vsi") and not os.path.lexists(path):
+    elif is_plain_path and not os.path.lexists(path):
         return f"{path} does not exist. Check the path."
     else:
         fix = "Check that it is a whole raster that GDAL reads, and that you may read it."

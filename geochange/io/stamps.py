@@ -4,12 +4,12 @@ import ctypes
 import itertools
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from rasterio import _base, _path
+from rasterio import _path
 
-from geochange.io.gdal import GDAL_ERRORS, applied, current_settings, is_remote
+from geochange.io.gdal import GDAL_ERRORS, applied, current_settings, is_remote, linked_libraries
 
 _RETRIES = 2
 _QUICKLY = 10  # seconds
@@ -25,6 +25,10 @@ def local_file(name: str) -> Path | None:
     return next((file for file in (path, *path.parents) if file.is_file()), None)
 
 
+def local_files(names: Iterable[str]) -> list[Path]:
+    return [file for name in names if (file := local_file(name))]
+
+
 def stamp(name: str) -> str | None:
     """Size and modification time, or a URL's ETag; None if there is nothing to go by."""
     if is_remote(name):
@@ -37,7 +41,7 @@ def stamp(name: str) -> str | None:
 
 def forget_remote(name: str) -> None:
     """Drop what GDAL remembers of a URL, which may have changed since an earlier job of this process."""
-    if is_remote(name) and (gdal := _gdal()):
+    if is_remote(name) and hasattr(gdal := linked_libraries(), "VSICurlPartialClearCache"):
         gdal.VSICurlPartialClearCache(_path._parse_path(name).as_vsi().encode())
 
 
@@ -54,14 +58,9 @@ def with_retries(name: str, read: Callable[[], None]) -> None:
     return read()
 
 
-def _gdal() -> ctypes.CDLL | None:
-    """rasterio's own GDAL, for two calls that it does not wrap. They use GDAL's credentials, proxy and retries."""
-    library = ctypes.CDLL(_base.__file__)
-    return library if hasattr(library, "VSIGetFileMetadata") else None
-
-
 def _headers(name: str) -> dict[str, str]:
-    if not (gdal := _gdal()):
+    """Asked through GDAL, so with its credentials, proxy and retries."""
+    if not hasattr(gdal := linked_libraries(), "VSIGetFileMetadata"):
         return {}
     gdal.VSIGetFileMetadata.restype = ctypes.POINTER(ctypes.c_char_p)
     with applied(current_settings()):

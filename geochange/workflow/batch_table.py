@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from geochange.io.writing.refusals import check_targets
 from geochange.io.writing.staging import Staging
 from geochange.results import Failure, Summary
 
@@ -21,7 +22,7 @@ def check_table(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
     if path.is_file():
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             is_ours = file.readline(len(_HEADER) + 2).rstrip() == _HEADER
-    Staging([path], inputs=inputs, overwrite=overwrite or is_ours)
+    check_targets([path], inputs, overwrite or is_ours)
 
 
 def write_table(path: Path, outcomes: Sequence[Summary | Failure]) -> None:

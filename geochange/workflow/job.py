@@ -9,8 +9,9 @@ from pathlib import Path
 
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
-from geochange.io.stamps import local_file
-from geochange.io.writing.staging import Staging, refuse_inputs
+from geochange.io.stamps import local_files
+from geochange.io.writing.refusals import refuse_inputs
+from geochange.io.writing.staging import Staging
 from geochange.results import Summary
 from geochange.workflow.fit import Fitted, fit, measure
 from geochange.workflow.outputs import draft_outputs
@@ -32,10 +33,10 @@ class Order:
     @classmethod
     def of(cls, plan: Plan, fingerprint: str | None, overwrite: bool, protected: Sequence[Path] = ()) -> Order:
         """Raises at once if an output must not, or cannot, be written. `protected` are inputs beside the plan's."""
-        behind_arrays = [file for array in plan.arrays.values() for name in array.files if (file := local_file(name))]
+        behind_arrays = local_files(name for array in plan.arrays.values() for name in array.files)
         inputs = [*plan.local_inputs, *behind_arrays, *protected]
         wanted = dict(sorted(plan.job.output.paths().items(), key=lambda item: item[0] == "mask"))
-        refuse_inputs(wanted.values(), inputs)
+        refuse_inputs(wanted.values(), inputs)  # also those that turn out to be up to date
         check_formats(wanted, plan.grid)
         targets, earlier = wanted, None
         if (mask := wanted.get("mask")) and (earlier := _written_as("mask", mask, fingerprint)):
@@ -89,10 +90,10 @@ def _is_current(key: str, path: Path, mask: Path, earlier: Summary, fingerprint:
         return key == "mask" or _written_as(key, path, fingerprint) is not None
     if not path.is_file():
         return False
-    if (
-        then := earlier.outputs.get(key)
-    ) and "mask" in earlier.outputs:  # a folder of results may have been moved as a whole
-        moved = os.path.normpath(mask.parent / os.path.relpath(then, Path(earlier.outputs["mask"]).parent))
+    then, mask_then = earlier.outputs.get(key), earlier.outputs.get("mask")
+    if then and mask_then:
+        # A folder of results may have been moved as a whole.
+        moved = os.path.normpath(mask.parent / os.path.relpath(then, Path(mask_then).parent))
         if str(path) in (then, moved):
             return True
     return path.stat().st_mtime_ns >= mask.stat().st_mtime_ns

@@ -21,7 +21,7 @@ from geochange.io.grids.areas import PixelAreas
 from geochange.io.grids.overlap import common_grid, refuse_unrelated
 from geochange.io.pairing import plan_dates, refuse_incomparable
 from geochange.io.reading.reader import DateReader, Reader
-from geochange.io.stamps import local_file, stamp
+from geochange.io.stamps import local_file, local_files, stamp
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Plan:
 
     @property
     def local_inputs(self) -> list[Path]:
-        return [file for name in self.files if (file := local_file(name))]
+        return local_files(self.files)
 
     @cached_property
     def fingerprint(self) -> str | None:
@@ -149,4 +149,4 @@ def named_inputs(job: Job) -> list[Path]:
     for source in filter(None, (job.before, job.after, job.image)):
         names += [source.path, source.mask.path if isinstance(source.mask, Mask) else None]
         names += map(str, source.bands.values()) if isinstance(source.bands, dict) and not source.path else []
-    return [file for name in names if isinstance(name, str) and (file := local_file(name))]
+    return local_files(name for name in names if isinstance(name, str))

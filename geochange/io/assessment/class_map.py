@@ -15,10 +15,9 @@ from rasterio.io import DatasetReader
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED, Bytes, Flags
 from geochange.errors import InputError
 from geochange.grid import Window
-from geochange.io.block_cache import small_block_cache
-from geochange.io.gdal import GDAL_ERRORS, opened
+from geochange.io.gdal import opened, reading, small_block_cache
 from geochange.io.raster import Raster, read_header
-from geochange.io.stamps import local_file
+from geochange.io.stamps import local_files
 
 _BLOCK = 512, 8192
 
@@ -29,7 +28,7 @@ class ClassMap:
     def __init__(self, raster: Raster, dataset: DatasetReader) -> None:
         self.raster, self.grid, self.label, self._dataset = raster, raster.grid, raster.label, dataset
         self.blocks = self.grid.window.split(*_BLOCK)
-        self.files = [file for name in raster.files if (file := local_file(name))]
+        self.files = local_files(raster.files)
         self.notes: list[str] = []
         self._indexes = [1, *(n + 1 for n, band in enumerate(raster.bands) if n and not band.tagged_alpha)]
         self._nodata, self._changed = raster.bands[0].nodata, CHANGED
@@ -56,14 +55,12 @@ class ClassMap:
         return classes
 
     def _stored(self, window: Window) -> tuple[NDArray[Any], Flags]:
-        try:
+        with reading(self.raster.path, self.raster.settings, "read"):  # of two open maps, this one gets the blame
             values, *others = self._dataset.read(self._indexes, window=window.slices)
             flags = self._dataset.mask_flag_enums[0]
             missing = np.isnan(values) if values.dtype.kind == "f" else np.zeros(values.shape, bool)
             if MaskFlags.per_dataset in flags or (self._nodata is not None and values.dtype.kind == "f"):
                 missing |= self._dataset.read_masks(1, window=window.slices) == 0
-        except GDAL_ERRORS:  # caught here, since with two maps open the wrong one would get the blame
-            raise InputError(f"Cannot read {self.label}: it is damaged or incomplete. Copy it again.") from None
         if any((band != values)[~missing].any() for band in others):
             raise self._not_one_map()
         return values, missing if self._nodata is None else missing | (values == self._nodata)

@@ -17,7 +17,7 @@ from geochange.grid import Window
 from geochange.io.assessment.class_map import ClassMap, open_class_map
 from geochange.io.grids.overlap import refuse_unrelated
 from geochange.io.grids.placement import Placement, place
-from geochange.io.stamps import local_file
+from geochange.io.stamps import local_files
 
 _VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".kml", ".kmz", ".gml", ".gdb")
 _READ_SIDE = 2048  # of the reference, however much finer it is than the mask
@@ -50,7 +50,7 @@ def _from_polygons(name: str, mask: ClassMap) -> Reference:
         raise InputError(
             f"{label} cannot serve as a reference, which is read like an area of interest.\n{error}"
         ) from None
-    files = [file for part in files_of(name) if (file := local_file(part))]
+    files = local_files(files_of(name))
     note = f"All ground inside the polygons of {label} was read as changed, and all other ground as unchanged."
     return Reference(label, lambda window: outline.covers(window).view(np.uint8), files, [note])
 

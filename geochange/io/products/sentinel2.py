@@ -7,12 +7,10 @@ from functools import cached_property
 from xml.etree import ElementTree
 
 import numpy as np
-import rasterio
-from rasterio.errors import RasterioError
 
 from geochange.config.inputs import Mask
-from geochange.errors import InputError
 from geochange.io.band_names import SENSOR_BANDS, canonical, common_name, common_names
+from geochange.io.gdal import current_settings, opened
 from geochange.io.products.files import ProductFiles
 from geochange.io.products.product import DEFAULT_BANDS, Product, ProductBand
 
@@ -103,10 +101,7 @@ class Sentinel2(Product):
         path = next(filter(None, red), None)
         if self.level == 1 or path is None or path.lower().endswith(".jp2") or not self._listed_offset("B4"):
             return False
-        try:
-            with rasterio.open(path) as file:
-                stored = file.read(1, out_shape=(min(file.height, 128), min(file.width, 128)))
-        except RasterioError as error:
-            raise InputError(f"{path} cannot be read: {error}. Download it again.") from None
+        with opened(path, current_settings()) as file:
+            stored = file.read(1, out_shape=(min(file.height, 128), min(file.width, 128)))
         reflectance = stored[stored > 0] / self._quantification + self._listed_offset("B4")
         return bool(np.count_nonzero(reflectance < _IMPOSSIBLE_REFLECTANCE) > _IMPOSSIBLE_SHARE * reflectance.size)

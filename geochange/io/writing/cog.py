@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import shutil
 import threading
@@ -18,21 +17,20 @@ import rasterio.shutil
 import xxhash
 from affine import Affine
 from numpy.typing import DTypeLike, NDArray
-from rasterio._err import CPLE_BaseError
 from rasterio.dtypes import dtype_rev, typename_fwd
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning
 
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
-from geochange.io.block_cache import small_block_cache
-from geochange.io.writing.staging import lost_in_writing
+from geochange.io.gdal import GDAL_ERRORS, linked_libraries, small_block_cache
+from geochange.io.writing.refusals import lost_in_writing
 
 CELL = 256, 512  # windows are written in multiples of this many rows and columns
 _TILE = 512
 _PIECE = _TILE, 4 * _TILE  # as much as is read back at once
 _UNPLACED = Affine.translation(1, 1)  # drafts need no place, but rasterio warns about a file without one
 _DAMAGED = "the file does not read back as it was written"
-_FAILURES = (OSError, RasterioError, CPLE_BaseError, SystemError)  # SystemError: GDAL failed and gave no reason
+_FAILURES = (OSError, *GDAL_ERRORS, SystemError)  # SystemError: GDAL failed and gave no reason
 
 
 class CogWriter:
@@ -235,6 +233,6 @@ def _checksum(values: NDArray[Any]) -> int:
 def _silence_libtiff() -> None:
     """Stop libtiff printing failed writes straight to standard error, which no GDAL setting does."""
     with suppress(OSError, AttributeError):
-        linked = ctypes.CDLL(rasterio.shutil.__file__)
+        linked = linked_libraries()
         if hasattr(linked, "TIFFOpenOptionsAlloc"):  # from this version on, GDAL hears of errors another way
             linked.TIFFSetErrorHandler(None)

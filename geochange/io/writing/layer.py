@@ -12,7 +12,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from geochange.io.writing.staging import lost_in_writing
+from geochange.io.writing.refusals import lost_in_writing
 
 GEOPACKAGE, GEOJSON = (".gpkg",), (".geojson", ".json")
 

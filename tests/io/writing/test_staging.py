@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from geochange.errors import OutputError
-from geochange.io.writing.staging import Staging, refuse_inputs, require_space, sweep
+from geochange.io.writing.refusals import refuse_inputs
+from geochange.io.writing.scratch import require_space, sweep
+from geochange.io.writing.staging import Staging
 
 
 def contents(folder):
