@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,16 +11,14 @@ import numpy as np
 from geochange.config.load import build_job, load_pipeline
 from geochange.config.section import Section
 from geochange.core.mixture import fit_histogram
-from geochange.core.pixels import Floats
+from geochange.engine.date_values import DateValues
 from geochange.engine.progress import Observer
 from geochange.engine.runners import open_runner
 from geochange.engine.sampling import Sampler
 from geochange.engine.tasks import Pass
 from geochange.engine.tiling import Tiling
 from geochange.errors import PipelineError
-from geochange.grid import Window
 from geochange.io.gdal import allow_plain_images
-from geochange.io.reading.loader import Loader
 from geochange.io.reading.reader import Reader
 from geochange.results import Failure, Summary
 from geochange.workflow.detection import Detection, MixtureFit
@@ -34,7 +31,6 @@ from geochange.workflow.plan import Plan, make_plan
 if TYPE_CHECKING:
     import xarray as xr
 
-    from geochange.io.grids.aoi import Outline
 
 __all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
 
@@ -77,37 +73,14 @@ def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
     with open_runner(plan.job.compute, Observer()) as runner:
         reader = Sampler(runner, plan.arrays).sample(plan.reader).reader
         blocks = plan.grid.window.split(*Tiling.of(reader, plan.job.compute.chunk, runner.threads).output_block)
-    dates = {}
+    dates, files = {}, tuple(map(str, plan.local_inputs))
     for role, date in zip(plan.dates, reader.dates, strict=True):
-        read = _ReadDate(Reader((date,)), plan.frame, plan.outline)
+        read = DateValues(Reader((date,)), plan.frame, plan.outline)
         work = Pass(role, read, blocks, read.reader, read.reach, plan.arrays)
         dates[role] = lazy_layer(work, blocks, plan.grid, np.float32, np.nan, plan.band_labels)
-        files, read_window = tuple(map(str, plan.local_inputs)), None if plan.arrays else work.on_files()
+        read_window = None if plan.arrays else work.on_files()
         dates[role].encoding[OPENED] = Opened(files, dates[role].data.name, read_window)
     return xr.Dataset(dates)
-
-
-@dataclass(frozen=True)
-class _ReadDate:
-    reader: Reader
-    frame: Window
-    outline: Outline | None
-
-    def reach(self, block: Window) -> list[Window]:
-        return [block.moved(self.frame.top, self.frame.left)]
-
-    def __call__(self, block: Window, loader: Loader) -> Floats:
-        (window,) = self.reach(block)
-        (patch,) = self.reader.load([window], loader)
-        values = np.empty((self.reader.band_count, *window.shape), np.float32)
-        for cell in Tiling.of(self.reader, None, 1).cells(window):
-            pixels, causes = patch.pixels(cell)
-            values[:, *cell.within(window)] = (
-                pixels.values if causes is None else np.where(causes, np.nan, pixels.values)
-            )
-        if self.outline:
-            values[:, ~self.outline.covers(block)] = np.nan
-        return values
 
 
 @explained()
