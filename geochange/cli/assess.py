@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from geochange.cli import display
+from geochange.cli.options import json_option, overwrite_option
+
 if TYPE_CHECKING:
     from geochange.core.accuracy import Estimate
     from geochange.workflow.assess import Comparison, Survey
 
 _FILE = click.Path(path_type=Path, readable=False)
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-_overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
 
 
 @click.command()
@@ -23,8 +23,8 @@ _overwrite = click.option("--overwrite", is_flag=True, help="Replace the output 
 @click.option("-o", "--output", type=_FILE, required=True, help="The points to write: .csv or .gpkg.")
 @click.option("-n", "--count", default=600, show_default=True, help="How many points; at least 100.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Chooses the random draw.")
-@_overwrite
-@_as_json
+@overwrite_option
+@json_option
 def sample(mask: str, output: Path, count: int, seed: int, overwrite: bool, as_json: bool) -> None:
     """Draw random points from each class of MASK, to label.
 
@@ -52,8 +52,8 @@ def sample(mask: str, output: Path, count: int, seed: int, overwrite: bool, as_j
 @click.option("--samples", type=_FILE, help="Labelled points from `geochange sample`: .csv or .gpkg.")
 @click.option("-o", "--output", type=_FILE, help="With --reference: write a map of hits, misses and false alarms.")
 @click.option("--skip-unlabelled", is_flag=True, help="With --samples: leave out points that have no label.")
-@_overwrite
-@_as_json
+@overwrite_option
+@json_option
 def assess(
     mask: str,
     reference: str | None,
@@ -83,9 +83,12 @@ def assess(
 
 
 def _say(result: dict[str, Any], lines: list[str], as_json: bool) -> None:
-    click.echo(json.dumps(result, indent=2) if as_json else "\n".join(lines))
+    if as_json:
+        display.show_json(result)
+    else:
+        display.say(*lines)
     for note in result["notes"]:
-        click.echo(f"Note: {note}", err=True)
+        display.say(f"Note: {note}", err=True)
 
 
 def _comparison_lines(comparison: Comparison) -> list[str]:
@@ -112,9 +115,8 @@ def _survey_lines(survey: Survey) -> list[str]:
     )
 
     def row(name: str, *estimates: Estimate | None) -> str:
-        return f"{name:<22}" + "".join(
-            f"{f'{one.value:.1%} ± {one.ci95:.1%}' if one else 'undefined':>20}" for one in estimates
-        )
+        cells = (f"{one.value:.1%} ± {one.ci95:.1%}" if one else "undefined" for one in estimates)
+        return name.ljust(22) + "".join(cell.rjust(20) for cell in cells)
 
     return [
         f"Changed area: {value} ± {margin} {unit} (95% interval). The mask shows {mapped} {unit}.",

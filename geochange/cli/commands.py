@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,51 +10,11 @@ import click
 
 from geochange.cli import display
 from geochange.cli.assess import assess, sample
+from geochange.cli.options import COMPUTE_FLAGS, KEYS, json_option, mapping_options, running_options, set_option
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
     from geochange.config.schema import Pipeline
-
-Command = Callable[..., Any]
-
-
-def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return apply
-
-
-_COUNT = click.IntRange(min=1)
-_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
-_set = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set any pipeline key. Repeatable.")
-_running = _options(
-    _set,
-    click.option("--chunk", type=_COUNT, metavar="PIXELS", help="The side of a block. It never changes the result."),
-    click.option("--workers", type=_COUNT, metavar="N", help="Local threads. The default is one for each core."),
-    click.option("--scheduler", metavar="ADDRESS", help="A dask scheduler's address or scheduler file."),
-    click.option("--overwrite", is_flag=True, help="Replace outputs that another job wrote."),
-    _json,
-    click.option("-q", "--quiet", is_flag=True, help="Print errors only."),
-    click.option("-v", "--verbose", is_flag=True, help="Print each iteration of the fit."),
-)
-_mapping = _options(
-    click.option("-o", "--output", "mask", required=True, metavar="MASK", help="The change mask to write (.tif)."),
-    click.option("--bands", metavar="LIST", help="Numbers from 1, or names: 2,3,4 or red,nir."),
-    click.option("--aoi", metavar="AREA", help="A vector file, or west,south,east,north. Only this is mapped."),
-    click.option("--preset", metavar="bruzzone2000", help="The published method and nothing more."),
-    click.option("--report", metavar="FILE", help="Also write an HTML report."),
-)
-# The pipeline key behind each flag that is not named like it.
-_KEYS = {
-    "mask": "output.mask",
-    "report": "output.report",
-    **{flag: f"difference.{flag}" for flag in ("method", "index", "direction")},
-    **{flag: f"em.{flag}" for flag in ("alpha", "max_iter", "tol")},
-}
-_COMPUTE = ("chunk", "workers", "scheduler")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -72,12 +31,12 @@ def commands() -> None:
 @commands.command()
 @click.argument("before")
 @click.argument("after")
-@_mapping
+@mapping_options
 @click.option("--sar", metavar="amplitude|power|db", help="The images are radar, in this unit.")
 @click.option("--method", metavar="cva|mad", help="mad suits dates whose bands or sensors differ.")
 @click.option("--index", metavar="NAME", help="Compare ndvi, nbr, ndwi, mndwi, ndbi, or two bands: a,b.")
 @click.option("--direction", metavar="increase|decrease", help="Map only this sign of after minus before.")
-@_running
+@running_options
 def detect(**flags: Any) -> int:
     """Map the change between two dates.
 
@@ -94,11 +53,11 @@ def detect(**flags: Any) -> int:
 
 @commands.command()
 @click.argument("image", metavar="DIFFERENCE")
-@_mapping
+@mapping_options
 @click.option("--alpha", metavar="0..1", help="Start the fit as the paper does, leaving out this share of the range.")
 @click.option("--max-iter", metavar="N", help="The most iterations of the fit (500).")
 @click.option("--tol", metavar="X", help="Stop when the mean log-likelihood moves by less (1e-9).")
-@_running
+@running_options
 def threshold(**flags: Any) -> int:
     """Map the change in a ready-made difference image.
 
@@ -113,7 +72,7 @@ def threshold(**flags: Any) -> int:
 
 @commands.command()
 @click.argument("pipeline")
-@_running
+@running_options
 def run(pipeline: str, **flags: Any) -> int:
     """Run a pipeline of one pair or many.
 
@@ -126,8 +85,8 @@ def run(pipeline: str, **flags: Any) -> int:
 
 @commands.command()
 @click.argument("pipeline")
-@_set
-@_json
+@set_option
+@json_option
 def check(pipeline: str, overrides: tuple[str, ...], as_json: bool) -> int:
     """Show a pipeline's plan, from headers alone.
 
@@ -192,7 +151,7 @@ def _pipeline(path: str | None, overrides: tuple[str, ...], **flags: Any) -> Pip
 
     if "scheduler" in flags and Path(flags["scheduler"]).is_file():  # a flag's path starts from the working folder
         flags["scheduler"] = Path(flags["scheduler"]).absolute()
-    overrides += tuple(f"compute.{flag}={flags.pop(flag)}" for flag in _COMPUTE if flag in flags)
+    overrides += tuple(f"compute.{flag}={flags.pop(flag)}" for flag in COMPUTE_FLAGS if flag in flags)
     if path is None:
-        return build_pipeline({_KEYS.get(flag, flag): value for flag, value in flags.items()}, overrides)
+        return build_pipeline({KEYS.get(flag, flag): value for flag, value in flags.items()}, overrides)
     return load_pipeline(path, overrides)

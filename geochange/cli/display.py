@@ -68,7 +68,7 @@ def show_outcome(outcome: Summary | list[Summary | Failure], table: Path | None,
         if pair.status == "failed":
             say(f"{pair.name} failed: {pair.error}", err=True)
         elif not (as_json or quiet):
-            say(f"{pair.name}: {pair.statement}" + " (up to date)" * (pair.status == "up_to_date"))
+            say(f"{pair.name}: {pair.statement}" + (" (up to date)" if pair.status == "up_to_date" else ""))
     counts = Counter(pair.status.replace("_", " ") for pair in outcome)
     if as_json:
         show_json({"pairs": [pair.as_dict() for pair in outcome], "table": table and str(table)})
@@ -81,7 +81,8 @@ def show_outcome(outcome: Summary | list[Summary | Failure], table: Path | None,
 def _summary(summary: Summary) -> Iterable[str]:
     yield summary.statement
     yield _row("why", summary.reason)
-    yield _row("method", f"{summary.method} on {_listed(summary.bands)}")
+    yield _row("method", summary.method)
+    yield _row("bands", _listed(summary.bands))
     if summary.threshold is not None:
         origin = "given" if summary.overruled else "fitted"
         yield _row("threshold", f"{summary.threshold:.6g} ({origin}); class separation {summary.separation:.3g}")
@@ -125,7 +126,7 @@ def _plan(plan: Mapping[str, Any]) -> Iterable[str]:
             yield _row("", f"and {len(date['bands']) - _MOST_BANDS} more bands")
     yield from (_row("note", note) for note in plan["notes"])
     for key, path in plan["outputs"].items():
-        yield _row(key, _short(path) + " (exists: needs --overwrite)" * (path in plan["would_replace"]))
+        yield _row(key, _short(path) + (" (exists: needs --overwrite)" if path in plan["would_replace"] else ""))
     yield _row("waits for", f"pixels, to find {', '.join(plan['waits_for_pixels'])}")
 
 

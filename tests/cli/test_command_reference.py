@@ -9,7 +9,8 @@ import pytest
 import scenes
 
 import geochange
-from geochange.cli.commands import _KEYS, commands
+from geochange.cli.commands import commands
+from geochange.cli.options import KEYS
 from geochange.workflow import batch_table, targets
 
 PAGE = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
@@ -29,7 +30,7 @@ def test_each_command_s_options_are_listed_and_its_examples_parse(name):
     options = [option for option in command.params if isinstance(option, click.Option)]
     assert sorted(row[0] for row in listed) == sorted(option.opts for option in options)
     if "| key |" in section:
-        keys = {tuple(option.opts): _KEYS.get(option.name, option.name) for option in options}
+        keys = {tuple(option.opts): KEYS.get(option.name, option.name) for option in options}
         assert all(row[1] == [keys[tuple(row[0])]] for row in rows(section))
     for text in (section, command.help):
         examples = re.findall(rf"^ +geochange {name} ([^>&\n]*)", text, re.MULTILINE)
