@@ -41,7 +41,7 @@ def emit(text: str, err: bool = False) -> None:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python tries again on its way out
         if not (err or isinstance(error, BrokenPipeError)):
-            raise OutputError(f"cannot write to standard output: {error.strerror}. Send it elsewhere.") from None
+            raise OutputError(f"Cannot write to standard output: {error.strerror}. Send it elsewhere.") from None
 
 
 def show_json(value: Mapping[str, Any]) -> None:

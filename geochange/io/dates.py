@@ -212,7 +212,7 @@ def _own_screens(raster: Raster, bands: Sequence[Band]) -> list[Screen]:
     used = {band.index for band in bands if band.raster is raster}
     alphas = [index for index in range(len(raster.bands)) if index not in used and is_transparency(raster, index)]
     screens = [Screen(raster, index, "its alpha band") for index in alphas]
-    return screens + [Screen(raster, MASK_BAND, "its mask band")] * raster.has_mask_band
+    return [*screens, Screen(raster, MASK_BAND, "its mask band")] if raster.has_mask_band else screens
 
 
 def _chosen_mask(source: Source, product: Product | None, stack: Raster | None) -> Mask | None:

@@ -80,7 +80,7 @@ def compare_with_reference(
     """Count agreement over the pixels that both maps classify. `output` gets a map of hits and errors."""
     targets = [Path(output)] if output else []
     if targets and targets[0].suffix.lower() not in (".tif", ".tiff"):
-        raise OutputError(f"cannot write the map of errors to {output}: the name must end in .tif.")
+        raise OutputError(f"Cannot write the map of errors to {output}: the name must end in .tif.")
     with ExitStack() as stack:
         source = stack.enter_context(open_class_map(mask))
         truth = stack.enter_context(open_reference(str(reference), source))

@@ -23,7 +23,8 @@ from geochange.results import Summary, in_words, percent
 from geochange.workflow.faults import explained
 from geochange.workflow.fit import Fitted
 from geochange.workflow.job import Order
-from geochange.workflow.outputs import Tally, find_regions, summarise
+from geochange.workflow.outputs import find_regions
+from geochange.workflow.summary import Tally, summarise
 from geochange.workflow.targets import bands_of
 from geochange.workflow.wording import method_in_words
 

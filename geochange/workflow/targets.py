@@ -31,7 +31,7 @@ def check_formats(paths: Mapping[str, Path], grid: Grid) -> None:
             continue
         kind, endings = _FORMATS[key]
         if path.suffix.lower() not in endings and not path.is_dir():
-            raise OutputError(f"cannot write {path}: the {key} is {kind}. End its name in {' or '.join(endings)}.")
+            raise OutputError(f"Cannot write {path}: the {key} is {kind}. End its name in {' or '.join(endings)}.")
 
 
 def least_seen(plan: Plan) -> int:

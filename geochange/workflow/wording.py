@@ -8,6 +8,7 @@ from rasterio.crs import CRS
 from geochange.config.schema import Job
 from geochange.core.shift import Shift
 from geochange.grid import Grid
+from geochange.io.dates import Date
 from geochange.io.gdal import applied
 from geochange.io.grids.overlap import covered_share
 from geochange.io.pairing import unlike_bands
@@ -48,7 +49,8 @@ def plan_notes(plan: Plan) -> list[str]:
         notes += _date_notes(role.capitalize(), reader)
     unlike = unlike_bands(*plan.dates.values()) if len(plan.dates) > 1 else []
     if unlike and plan.job.difference.method != "mad":
-        partners = ", ".join(f"{first} with {second}" for first, second in unlike[:4]) + ", ..." * (len(unlike) > 4)
+        partners = ", ".join(f"{first} with {second}" for first, second in unlike[:4])
+        partners += ", ..." if len(unlike) > 4 else ""
         notes.append(f"The dates name their bands differently, so they are compared in order: {partners}.")
     if plan.outline:
         learnt = plan.reader.grid
@@ -105,33 +107,50 @@ def shift_notes(shift: Shift | None, corrected: bool) -> list[str]:
     return [f"{found}, which draws edges as change. coregister: auto corrects it."]
 
 
+def direction_note(direction: str) -> str:
+    """For a verdict of no change, which dates given in the wrong order also get."""
+    return (
+        f"Only {'an' if direction == 'increase' else 'a'} {direction} from before to after was looked for. "
+        "If you expected change, check the order of the dates, or leave out the direction."
+    )
+
+
 def describe_plan(plan: Plan) -> dict[str, Any]:
     job = plan.job
-    dates = {
-        role: {
-            "source": date.label,
-            "bands": [
-                {"name": name, "number": band.index + 1, "file": band.raster.label, "dtype": band.dtype}
-                | {
-                    "nodata": None if band.nodata is None else f"{band.nodata:g}",
-                    "scale": band.scale,
-                    "offset": band.offset,
-                }
-                for name, band in zip(date.common_names, date.bands, strict=True)
-            ],
-        }
-        for role, date in plan.dates.items()
-    }
-    waits = ["untagged fill"] * any(date.fills for date in plan.reader.dates)
-    if not job.image:
-        waits += ["the shift between the dates"] + ["the normalisation"] * (job.normalize != "none")
     return {
         "name": job.name,
         "method": method_in_words(job),
         "grid": grid_facts(plan.grid),
         "overlap": overlap_shares(plan),
-        "inputs": dates,
+        "inputs": {role: _date_facts(date) for role, date in plan.dates.items()},
         "notes": plan_notes(plan),
         "outputs": {key: str(path) for key, path in job.output.paths().items()},
-        "waits_for_pixels": [*waits, "the fit and the verdict"],
+        "waits_for_pixels": _waits_for_pixels(plan),
     }
+
+
+def _date_facts(date: Date) -> dict[str, Any]:
+    bands = [
+        {
+            "name": name,
+            "number": band.index + 1,
+            "file": band.raster.label,
+            "dtype": band.dtype,
+            "nodata": None if band.nodata is None else f"{band.nodata:g}",
+            "scale": band.scale,
+            "offset": band.offset,
+        }
+        for name, band in zip(date.common_names, date.bands, strict=True)
+    ]
+    return {"source": date.label, "bands": bands}
+
+
+def _waits_for_pixels(plan: Plan) -> list[str]:
+    is_pair = not plan.job.image
+    steps = {
+        "untagged fill": any(date.fills for date in plan.reader.dates),
+        "the shift between the dates": is_pair,
+        "the normalisation": is_pair and plan.job.normalize != "none",
+        "the fit and the verdict": True,
+    }
+    return [step for step, applies in steps.items() if applies]

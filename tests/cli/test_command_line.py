@@ -85,7 +85,7 @@ def test_json_that_cannot_be_saved_is_a_failure():
     with Path("/dev/full").open("w") as full:
         done = geochange(*DETECT, "--json", stdout=full)
     assert done.returncode == 1
-    assert done.stderr.startswith("cannot write to standard output")
+    assert done.stderr.startswith("Cannot write to standard output")
 
 
 def test_a_narrow_encoding_loses_no_result():

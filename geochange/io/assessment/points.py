@@ -41,7 +41,7 @@ class Point:
 
 def check_points_path(path: Path) -> None:
     if path.suffix.lower() not in (".csv", *GEOPACKAGE):
-        raise OutputError(f"cannot write points to {path}: the name must end in .csv or .gpkg.")
+        raise OutputError(f"Cannot write points to {path}: the name must end in .csv or .gpkg.")
 
 
 def write_points(path: Path, x: Doubles, y: Doubles, grid: Grid, *, shown_as: Path) -> None:

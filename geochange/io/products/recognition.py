@@ -59,8 +59,9 @@ def _in_folder(folder: Path) -> ProductFiles | None:
     if metadata := _only_metadata(folder, names) or _only_metadata(folder, below):
         return ProductFiles(folder / metadata)
     raise InputError(
-        f"{folder} is a folder with no MTD_MSIL2A.xml, MTD_MSIL1C.xml or Landsat _MTL file, so it is not a product. "
-        "Give a raster file, or a file for each band in a pipeline, as in bands: {red: B4.tif, nir: B5.tif}."
+        f"{folder} is a folder with no MTD_MSIL2A.xml, MTD_MSIL1C.xml or Landsat _MTL file, so it is not a product.\n"
+        "Give a raster file. If the folder has a file for each band, name them in a pipeline for `geochange run`:\n"
+        "  before: {bands: {red: 2023/B4.tif, nir: 2023/B5.tif}}"
     )
 
 

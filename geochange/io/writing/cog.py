@@ -154,7 +154,7 @@ class CogWriter:
                     raise OSError(_DAMAGED)
                 if self._grid.crs and not written.crs:
                     raise OutputError(
-                        f"cannot write {self._shown_as}: GeoTIFF cannot hold the inputs' coordinate system. "
+                        f"Cannot write {self._shown_as}: GeoTIFF cannot hold the inputs' coordinate system. "
                         "Reproject them first, for example with gdalwarp."
                     )
             for number, level in enumerate(self._levels):

@@ -37,10 +37,10 @@ class BlockOutlines:
 
 def check_polygon_path(path: Path, grid: Grid) -> None:
     if path.suffix.lower() not in GEOPACKAGE + GEOJSON:
-        raise OutputError(f"cannot write polygons to {path}: the name must end in .gpkg or .geojson.")
+        raise OutputError(f"Cannot write polygons to {path}: the name must end in .gpkg or .geojson.")
     if path.suffix.lower() in GEOJSON and PixelAreas.of(grid) is None:
         raise OutputError(
-            f"cannot write {path}: GeoJSON is in longitude and latitude, and the inputs are not georeferenced. "
+            f"Cannot write {path}: GeoJSON is in longitude and latitude, and the inputs are not georeferenced. "
             "Use a name that ends in .gpkg."
         )
 

@@ -37,21 +37,21 @@ def refuse_inputs(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 def refuse_unwritable(target: Path, overwrite: bool) -> None:
     if target.is_dir():
-        raise OutputError(f"cannot write {target}: it is a folder. Give the name of a file.")
+        raise OutputError(f"Cannot write {target}: it is a folder. Give the name of a file.")
     if target.exists() and not target.is_file():
-        raise OutputError(f"cannot write {target}: it is a device or a pipe. Give the name of a file.")
+        raise OutputError(f"Cannot write {target}: it is a device or a pipe. Give the name of a file.")
     if os.path.lexists(target) and not overwrite:
         raise already_there(target)
     folder = nearest_existing(target.parent)
     if not folder.is_dir():
-        raise OutputError(f"cannot write {target}: {folder} is not a folder. Choose another path.")
+        raise OutputError(f"Cannot write {target}: {folder} is not a folder. Choose another path.")
     if not os.access(folder, os.W_OK | os.X_OK):
-        raise OutputError(f"cannot write {target}: the folder {folder} is read-only. Choose another folder.")
+        raise OutputError(f"Cannot write {target}: the folder {folder} is read-only. Choose another folder.")
 
 
 def cannot_write(target: Path | str, cause: object) -> OutputError:
     reason = str(getattr(cause, "strerror", None) or cause).rstrip(".")
-    return OutputError(f"cannot write {target}: {reason}. Check the folder's free space and permissions.")
+    return OutputError(f"Cannot write {target}: {reason}. Check the folder's free space and permissions.")
 
 
 def lost_in_writing(target: Path, error: Exception) -> OutputError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import signal
@@ -67,9 +68,13 @@ def require_space(folder: Path, size: int, what: str) -> None:
     free = shutil.disk_usage(nearest_existing(folder)).free
     if free < size:
         raise OutputError(
-            f"cannot write {what}: it needs about {size / 1e6:,.0f} MB in {folder}, which has {free / 1e6:,.0f} MB "
-            "free. Free some space or choose another folder."
+            f"Cannot write {what}: it needs at least {_in_units(size)} in {folder}, which has {_in_units(free)} free. "
+            "Free some space or choose another folder."
         )
+
+
+def _in_units(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB" if size >= 1e7 else f"{math.ceil(size / 1e3):,} kB"
 
 
 def nearest_existing(path: Path) -> Path:

@@ -76,7 +76,7 @@ def test_damage_that_gdal_does_not_report_is_found(tmp_path, monkeypatch, damage
         path.write_bytes(data[:-2] if damage == "tail" else data[:at] + bytes(64) + data[at + 64 :])
 
     monkeypatch.setattr(rasterio.shutil, "copy", damaging)
-    with pytest.raises(OutputError, match=r"cannot write shown\.tif"):
+    with pytest.raises(OutputError, match=r"Cannot write shown\.tif"):
         write_mask(tmp_path / "m.tif", (900, 900))
 
 
@@ -96,4 +96,4 @@ for room in (0, 100, 3000, 100_000, 700_000):
 def test_a_full_disk_is_one_error_and_no_noise(tmp_path):
     command = [sys.executable, "-B", "-c", FULL_DISK, tmp_path / "m.tif"]
     done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
-    assert (done.stdout.count("cannot write shown.tif"), done.stderr) == (5, "")
+    assert (done.stdout.count("Cannot write shown.tif"), done.stderr) == (5, "")

@@ -106,4 +106,4 @@ for name in ("c.gpkg", "c.geojson"):
 def test_a_full_disk_is_one_error_and_no_noise(tmp_path):
     command = [sys.executable, "-B", "-c", FULL_DISK, tmp_path]
     done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
-    assert (done.stdout.count("cannot write"), done.stderr) == (8, ""), done.stdout
+    assert (done.stdout.count("Cannot write"), done.stderr) == (8, ""), done.stdout
