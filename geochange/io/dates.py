@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
 
 from geochange.config.inputs import Mask, Source
-from geochange.config.mask_kinds import kind_named_in
 from geochange.config.secrets import redact
 from geochange.core.validity import Cause
 from geochange.errors import InputError
 from geochange.io.band_names import common_name, find_band, is_quality, sensor_of
 from geochange.io.products.recognition import Product, open_product
-from geochange.io.raster import MASK_BAND, Raster, SeveralRasters, is_transparency, read_header
+from geochange.io.raster import Raster, SeveralRasters, is_transparency, read_header
+from geochange.io.screens import Screen, chosen_mask, cloud_screen, own_screens
 
 _NOT_IMAGES = ("_bnds", "_bounds")
 
@@ -33,19 +32,6 @@ class Band:
     @property
     def dtype(self) -> str:
         return self.raster.bands[self.index].dtype
-
-
-@dataclass(frozen=True)
-class Screen:
-    """A layer that removes the pixels where it holds one of `values` or `bits`."""
-
-    raster: Raster
-    index: int
-    title: str
-    values: tuple[int, ...] = (0,)
-    bits: tuple[int, ...] = ()
-    buffer: int = 0
-    cause: Cause = Cause.MISSING
 
 
 @dataclass(frozen=True)
@@ -111,9 +97,11 @@ def plan_date(source: Source, array: Raster | None, needed: Sequence[str] | None
                 f"{band.raster.label} is tagged with a scale of {band.scale:g} and an offset of {band.offset:g}, "
                 "which would erase it. Give scale and offset for this date."
             )
-    screens = [screen for raster in dict.fromkeys(b.raster for b in bands) for screen in _own_screens(raster, bands)]
-    if mask := _chosen_mask(source, product, stack):
-        screens.append(_cloud_screen(mask, stack))
+    screens: list[Screen] = []
+    for raster in dict.fromkeys(band.raster for band in bands):
+        screens += own_screens(raster, {band.index for band in bands if band.raster is raster})
+    if mask := chosen_mask(source, product, stack):
+        screens.append(cloud_screen(mask, stack))
     label = stack.label if stack else redact(source.path) if source.path else ", ".join(b.raster.label for b in bands)
     sensor = product.sensor if product else sensor_of(stack.names if stack else [b.name for b in bands], label)
     parts: list[Band | Screen] = [*bands, *screens]
@@ -206,49 +194,3 @@ def _only_band(raster: Raster, name: str) -> Band:
             f"Give a one-band file, or set it as path and choose with bands: {{{name}: 1}}."
         )
     return _band(raster, indexes[0], name)
-
-
-def _own_screens(raster: Raster, bands: Sequence[Band]) -> list[Screen]:
-    used = {band.index for band in bands if band.raster is raster}
-    alphas = [index for index in range(len(raster.bands)) if index not in used and is_transparency(raster, index)]
-    screens = [Screen(raster, index, "its alpha band") for index in alphas]
-    return [*screens, Screen(raster, MASK_BAND, "its mask band")] if raster.has_mask_band else screens
-
-
-def _chosen_mask(source: Source, product: Product | None, stack: Raster | None) -> Mask | None:
-    given = source.mask
-    if given == "none":
-        return None
-    if given and (given.path or given.band):
-        return given
-    own = product.mask if product else _listed_layer(source, stack)
-    if given and not own:
-        raise InputError("mask needs a path or a band, since this date has no cloud layer of its own.")
-    if given and own:
-        return Mask.model_validate(own.model_dump() | given.model_dump(exclude_defaults=True))
-    return own
-
-
-def _listed_layer(source: Source, stack: Raster | None) -> Mask | None:
-    """A known cloud layer among the date's bands."""
-    if stack:
-        return next(
-            (Mask(band=name) for name in stack.names if name and is_quality(name) and kind_named_in(name)), None
-        )
-    files = source.bands if isinstance(source.bands, dict) else {}
-    kinds = {str(path): kind_named_in(name) for name, path in files.items() if is_quality(name)}
-    return next((Mask(path=path, kind=kind) for path, kind in kinds.items() if kind), None)
-
-
-def _cloud_screen(mask: Mask, stack: Raster | None) -> Screen:
-    raster = read_header(mask.path) if mask.path else stack
-    if raster is None:
-        raise InputError(
-            f"mask.band is {mask.band}, but this date is not one file. Give the layer's file as mask.path."
-        )
-    if mask.band is None and len(raster.bands) > 1:
-        raise InputError(f"The mask {raster.label} has {len(raster.bands)} bands. Choose one with mask.band.")
-    index = find_band(mask.band or 1, raster.names, raster.label)
-    layer = PurePath(raster.label).name if mask.path else f"band {mask.band}"
-    title = f"{layer} ({mask.kind or 'given values'}, buffer {mask.buffer})"
-    return Screen(raster, index, title, mask.removed_values, mask.removed_bits, mask.buffer, Cause.CLOUD)
