@@ -44,6 +44,10 @@ class Sample:
     reader: Reader
     windows: list[Pixels]
 
+    @property
+    def places(self) -> list[Window]:
+        return [Window(0, 0, *pixels.valid.shape).moved(pixels.top, pixels.left) for pixels in self.windows]
+
 
 @dataclass(frozen=True)
 class Sampler:
@@ -54,8 +58,7 @@ class Sampler:
         """`reader` takes every candidate for fill; those that turn out to be measurements are dropped."""
         count, side = _size(reader)
         extent = reader.grid.window
-        down = min(max(round(math.sqrt(count * extent.bottom / extent.right)), 1), -(-extent.bottom // side), count)
-        across = -(-count // down)
+        down, across = _lattice(extent, count, side)
         everything = math.prod(-(-length // side) for length in extent.shape)
 
         windows = extent.split(side, side) if everything <= count else extent.spread(down, across, side)
@@ -72,8 +75,17 @@ class Sampler:
 
     def again(self, sample: Sample, reader: Reader) -> Sample:
         """The same windows, as another reader sees them."""
-        windows = [Window(0, 0, *p.valid.shape).moved(p.top, p.left) for p in sample.windows]
-        return Sample(reader, [r.pixels for r in self._read(reader, windows) if r.pixels.valid.any()])
+        return Sample(reader, self._valid_pixels(reader, sample.places))
+
+    def denser(self, sample: Sample) -> Sample:
+        """Up to four times as many windows, for a mosaic, in which every tile needs some of its own."""
+        reader, (count, side) = sample.reader, _size(sample.reader, 4)
+        lattice = reader.grid.window.spread(*_lattice(reader.grid.window, count, side), side)
+        found = self._valid_pixels(reader, lattice) if lattice != sample.places else []
+        return Sample(reader, found) if len(found) > len(sample.windows) else sample
+
+    def _valid_pixels(self, reader: Reader, windows: list[Window]) -> list[Pixels]:
+        return [reading.pixels for reading in self._read(reader, windows) if reading.pixels.valid.any()]
 
     def _settle_fill(self, reader: Reader, windows: list[Window]) -> tuple[Reader, list[Pixels]]:
         readings, is_stale = self._read(reader, windows), False
@@ -130,13 +142,19 @@ class _FindValid:
         return found
 
 
-def _size(reader: Reader) -> tuple[int, int]:
+def _size(reader: Reader, times: int = 1) -> tuple[int, int]:
     """How many windows, and how wide: smaller for a deep stack, or a much finer input."""
-    count = min(max(reader.grid.window.size // _PIXELS_PER_WINDOW, _WINDOWS[0]), _WINDOWS[1])
+    count = times * min(max(reader.grid.window.size // _PIXELS_PER_WINDOW, _WINDOWS[0]), _WINDOWS[1])
     side, ratio = _SIDE, max(layer.placement.ratio for layer in reader.layers)
     while side > 32 and (_WINDOWS[0] * side**2 * reader.band_count > _MOST_VALUES or side * ratio > 1024):
         side //= 2
     return max(min(count, _MOST_VALUES // (side**2 * reader.band_count)), 9), side
+
+
+def _lattice(extent: Window, count: int, side: int) -> tuple[int, int]:
+    """Rows and columns for `count` windows, spaced alike both ways."""
+    down = min(max(round(math.sqrt(count * extent.bottom / extent.right)), 1), -(-extent.bottom // side), count)
+    return down, -(-count // down)
 
 
 def _valid(windows: list[Pixels]) -> int:

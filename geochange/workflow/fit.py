@@ -9,6 +9,7 @@ import numpy as np
 
 from geochange.core.detector import Decision, Difference, decide, learn
 from geochange.core.histogram import BINS, Histogram, centre_of
+from geochange.core.mosaic import Mosaic
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.shift import Shift, measure_shift
 from geochange.engine.classifying import Classifier
@@ -60,9 +61,12 @@ class Fitted:
 def measure(plan: Plan, runner: Runner, *, keep_codes: bool = True) -> Measured:
     decoded_bytes = plan.reader.grid.window.size * sum(layer.bytes_per_pixel for layer in plan.reader.layers)
     sampled = SampledTiles.for_inputs(int(decoded_bytes)) if runner.is_local else None
+    sampler = Sampler(runner, plan.arrays)
     with single_threaded:
-        sample, shift = _aligned_sample(plan, replace(plan.reader, sampled=sampled), Sampler(runner, plan.arrays))
+        sample, shift = _aligned_sample(plan, replace(plan.reader, sampled=sampled), sampler)
         difference = _learn(plan, sample)
+        if isinstance(difference, Mosaic):
+            difference = _learn(plan, sample := sampler.denser(sample))
         centre = _centre(plan, difference, sample)
     if sampled:
         sampled.end_sampling()
