@@ -70,7 +70,7 @@ def test_the_demo_replaces_nothing(tmp_path):
     (tmp_path / "after.tif").write_text("mine")
     with pytest.raises(OutputError, match=r"after\.tif already exists"):
         write_demo(tmp_path)
-    with pytest.raises(OutputError, match="Cannot write the demo"):
+    with pytest.raises(OutputError, match=r"Cannot write .*after\.tif is not a folder"):
         write_demo(tmp_path / "after.tif")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 

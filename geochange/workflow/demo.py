@@ -8,8 +8,9 @@ import numpy as np
 from geochange.core.simulation.optical import BANDS, burn_pair
 from geochange.errors import OutputError
 from geochange.io.writing.simulated import write_simulated
+from geochange.io.writing.staging import Staging
 
-_IMAGES = ("before.tif", "after.tif", "after_scl.tif", "truth.tif")
+IMAGES = ("before.tif", "after.tif", "after_scl.tif", "truth.tif")
 _PIXEL_SIZE = 20
 _REFLECTANCE_STEP = 0.0001
 _SCL_SHADOW, _SCL_CLEAR, _SCL_CLOUD = 3, 4, 9
@@ -40,21 +41,19 @@ def write_demo(folder: str | os.PathLike[str]) -> Path:
     """Write a sample pair, its true change and a pipeline into `folder`, and return the pipeline's path."""
     folder = Path(folder)
     pipeline = folder / "pipeline.yaml"
-    for path in (pipeline, *(folder / name for name in _IMAGES)):
+    images = [folder / name for name in IMAGES]
+    for path in (pipeline, *images):
         if os.path.lexists(path):
             raise OutputError(f"{path} already exists, and the demo replaces nothing. Choose a new folder.")
-    try:
-        write_burn_sample(folder)
-        pipeline.write_text(_PIPELINE, encoding="utf-8")
-    except OSError as error:
-        raise OutputError(f"Cannot write the demo in {folder}: {error.strerror}. Choose another folder.") from error
+    with Staging([*images, pipeline], inputs=(), overwrite=False) as staging:
+        write_burn_sample(*map(staging.draft, images))
+        staging.draft(pipeline).write_text(_PIPELINE, encoding="utf-8")
+        staging.commit()
     return pipeline
 
 
-def write_burn_sample(folder: Path) -> None:
+def write_burn_sample(before: Path, after: Path, classification: Path, truth: Path) -> None:
     """Write both dates in the manner of Sentinel-2, the later one's scene classification, and the true change."""
-    folder.mkdir(parents=True, exist_ok=True)
-    before, after, classification, truth = (folder / name for name in _IMAGES)
     pair = burn_pair()
     for path, reflectance in ((before, pair.before), (after, pair.after)):
         # Steps of 8 are well below the noise, and make the file smaller.
