@@ -76,7 +76,7 @@ class Decision(Section):
     """Where the analyst overrules the fit."""
 
     threshold: FiniteFloat | None = Field(
-        default=None, description="Replaces the fitted threshold, in the difference's units."
+        default=None, ge=-1e30, le=1e30, description="Replaces the fitted threshold, in the difference's units."
     )
     no_change_test: bool = Field(
         default=True, description="Whether a pair in which nothing happened may be called no_change."

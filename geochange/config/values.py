@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, ValidationInfo
 
 from geochange.config.locations import absolute_path, absolute_source, is_local
 
-MAX_BANDS = 4096
+MAX_BANDS = 2000
 INDICES = ("ndvi", "nbr", "ndwi", "mndwi", "ndbi")
 
 BandList = tuple[int | str, ...] | dict[str, int | str]

@@ -67,8 +67,24 @@ def with_true_fill(date: DateReader, windows: Sequence[list[StoredSample]], is_d
     fills = [value for value in date.fills if any(e.is_fill(value, is_difference=is_difference) for e in layers)]
     for group, evidence in zip(_groups(date), layers, strict=True):
         for position, stored in zip(group, evidence.stored, strict=True):
-            _refuse_rounding(date.date.bands[position], stored[~np.isin(stored, fills)] if fills else stored)
+            measured = stored[~np.isin(stored, fills)] if fills else stored
+            _refuse_erasing(date.date.bands[position], measured)
+            _refuse_rounding(date.date.bands[position], measured)
     return replace(date, fills=tuple(fills))
+
+
+def _refuse_erasing(band: Band, stored: Stored) -> None:
+    if not stored.size or (band.scale == 1 and not band.offset):
+        return
+    low, high = float(stored.min()), float(stored.max())
+    ends = low * band.scale + band.offset, high * band.scale + band.offset
+    largest, limits = max(map(abs, ends)), np.finfo(np.float32)
+    is_flattened = low < high and (ends[0] == ends[1] or largest < float(limits.tiny))
+    if largest > float(limits.max) or is_flattened:
+        raise InputError(
+            f"{band.raster.label}: a scale of {band.scale:g} and an offset of {band.offset:g} erase the values of "
+            f"band {band.index + 1}. Check scale and offset for this date."
+        )
 
 
 def _refuse_rounding(band: Band, stored: Stored) -> None:

@@ -19,6 +19,7 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.io import DatasetReader
 
 from geochange.config.secrets import redact
+from geochange.config.values import MAX_BANDS
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
 from geochange.io.gdal import current_settings, opened
@@ -29,7 +30,6 @@ Stored = NDArray[Any]
 
 MASK_BAND = -1  # stands for GDAL's own mask band among band indexes
 MAX_PIXELS = 10**12
-MAX_BANDS = 2000
 _SELF_CONTAINED = (".tif", ".tiff", ".jp2")
 _OWN_MASKS = [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata]  # the second is one colour
 _READ_BYTES = 8 << 20  # one request stays within GDAL's cache, so that a tile is not decoded once for each band
@@ -80,7 +80,8 @@ class Raster:
             size = f"{self.grid.width:,} x {self.grid.height:,}"
             raise InputError(f"{self.label} is {size} pixels, over the limit of 10^12. Split it into tiles.")
         if len(self.bands) > MAX_BANDS:
-            raise InputError(f"{self.label} has {len(self.bands):,} bands, over the limit of {MAX_BANDS:,}.")
+            count = f"{len(self.bands):,} bands"
+            raise InputError(f"{self.label} has {count}, over the limit of {MAX_BANDS:,}. Keep fewer in the file.")
         if any("complex" in band.dtype for band in self.bands):
             raise InputError(f"{self.label} holds complex values. Convert it to amplitude or power, and set sar.")
 

@@ -160,6 +160,7 @@ REFUSED = {
     "damaged": lambda p, a: cut_short(write(p.with_suffix(".jp2"), a, driver="JP2OpenJPEG")),
     "2 known rasters": lambda p, a: zipped(write(p, a), write(p.with_name("other.tif"), a)),
     r"limit of 10\^12": lambda p, a: enormous(p),
+    "limit of 2,000": lambda p, a: write(p, np.ones((2001, 2, 2), "uint8")),
     "does not exist": lambda p, a: p,
 }
 
