@@ -88,6 +88,22 @@ def test_json_that_cannot_be_saved_is_a_failure():
     assert done.stderr.startswith("Cannot write to standard output")
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_scores_that_cannot_be_saved_are_a_failure():
+    scenes.write("truth.tif", scenes.optical().truth.astype("uint8"))
+    with Path("/dev/full").open("w") as full:
+        done = geochange("assess", "truth.tif", "--reference", "truth.tif", stdout=full)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Cannot write to standard output")
+
+
+def test_no_change_in_one_direction_points_to_the_order_of_the_dates():
+    scenes.write_pair(Path(), *scenes.radar()[:2])
+    done = geochange("detect", "after.tif", "before.tif", "-o", "m.tif", "--sar", "power", "--direction", "decrease")
+    assert done.stdout.startswith("No change found")
+    assert "check the order of the dates" in done.stdout
+
+
 def test_a_narrow_encoding_loses_no_result():
     done = geochange("run", "batch.yaml", env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert done.stdout.startswith(r"\u5317: Changed")
