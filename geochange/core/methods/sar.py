@@ -24,6 +24,7 @@ _BLACK = 0.5  # this close to the darkest value, a pixel is cut off
 _QUIETEST = 0.7  # no sensor repeats a measurement better
 _NEAR = 1.0  # two calibrations differ by about this
 _FAR = 6.0  # and never by this
+_LOUDEST = 100.0  # even uncalibrated 16-bit amplitude stays below this
 _TO_DECIBELS = np.float32(20 / np.log(10))
 
 
@@ -37,10 +38,7 @@ class Backscatter:
     @classmethod
     def of(cls, sample: Sequence[Pixels], unit: SarUnit) -> Backscatter:
         values = draw_points(sample).values.astype(np.float32)
-        if unit != "db" and (values < 0).mean(axis=1).max() > 0.4:
-            raise InputError(
-                f"The radar values are largely negative, which {unit} cannot be. For decibels, use --sar db."
-            )
+        _refuse_wrong_unit(values, unit)
         amplitude = cls(unit).amplitude(values)
         level = min((float(np.median(band[band > 0])) for band in amplitude if band.any()), default=1.0)
         return cls(unit, _DARK * level)
@@ -93,6 +91,27 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     doubt = float(abs(offset.mean()) / _FAR)
     comparison = compare(points, stable, radiometry, recipe, doubt=doubt, noise=_QUIETEST)
     return LogRatio(backscatter, comparison, halo=HALO + reach(_SPECKLE_SIGMA), **comparison.traits())
+
+
+def _refuse_wrong_unit(values: Floats, unit: SarUnit) -> None:
+    """`values` are (band, point). A file does not say its unit, but its values rule some out."""
+    negative = (values < 0).mean(axis=1)
+    if unit != "db":
+        if negative.max() > 0.4:
+            raise InputError(
+                f"The radar values are largely negative, which {unit} cannot be. For decibels, use --sar db."
+            )
+        return
+    typical, high = np.quantile(np.abs(values), [0.5, 0.99], axis=1)
+    if high.max() > _LOUDEST:
+        raise InputError(
+            f"The radar values reach {high.max():.4g}, which decibels do not. "
+            "Use --sar amplitude or --sar power, or give the scale that turns them into decibels."
+        )
+    if ((typical < 1) & (negative < 0.2)).any():
+        raise InputError(
+            "The radar values lie mostly from 0 to 1, which decibels do not. Use --sar power or amplitude."
+        )
 
 
 def _unclipped(windows: list[Pixels]) -> list[Pixels]:
