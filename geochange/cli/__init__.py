@@ -1,10 +1,12 @@
 """The command line. It builds a pipeline, runs it and words the outcome; the work is done in `workflow`."""
 
+import atexit
 import ctypes
 import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from geochange.errors import GeochangeError, PipelineError
@@ -32,8 +34,16 @@ def main() -> NoReturn:
         if "--json" in sys.argv:
             print('{"status": "failed", "error": "Interrupted."}')
         status = INTERRUPTED
-    gc.freeze()  # spares a search for garbage on the way out
-    sys.exit(status)
+    _exit(status)
+
+
+def _exit(status: int) -> NoReturn:
+    """Leave without taking every module apart first, which is a tenth of a small run."""
+    atexit._run_exitfuncs()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
 
 
 def _tune_process() -> None:

@@ -21,7 +21,7 @@ _NEAR_SIGMA = 0.9
 _WIDE_RADIUS = 8
 _WIDE_SHARE, _WIDE_SHARE_DESPECKLED = 0.4, 0.25
 _PULL = 0.8  # the most that its surroundings can move a pixel
-_RUN = 1 << 14  # pixels that stay in the processor's cache from one step to the next
+_RUN = 1 << 15  # pixels that stay in the processor's cache from one step to the next
 
 HALO = reach(_NEAR_SIGMA) + _WIDE_RADIUS
 

@@ -18,6 +18,7 @@ Decode = Callable[[Stored, Window], None]
 
 _MOST_BYTES = 2 << 30
 _LARGEST_TILE_BYTES = 128 << 20
+_MOST_TILES = 400  # of more, the sample is so small a share that keeping it costs as much as decoding it again
 _LEAST_SIDE = 128  # thin strips and tiny tiles are kept several together
 
 
@@ -43,7 +44,7 @@ class SampledTiles:
         height, width = (-(-_LEAST_SIDE // side) * side for side in raster.tile)
         extent = raster.grid.window
         tile_bytes = raster.empty(indexes, Window(0, 0, 1, 1)).nbytes * Window(0, 0, height, width).clipped(extent).size
-        if raster.is_compound or tile_bytes > _LARGEST_TILE_BYTES:
+        if raster.is_compound or tile_bytes > _LARGEST_TILE_BYTES or extent.size > _MOST_TILES * height * width:
             return decode
 
         def is_kept(part: Window) -> bool:

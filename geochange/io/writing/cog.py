@@ -128,7 +128,8 @@ class CogWriter:
                 photometric="palette" if self._colours else "minisblack",
                 bigtiff="if_safer",
                 num_threads=threads if len(self._levels) > 1 else 1,
-                **({"predictor": 3, "zlevel": 1} if self._dtype.kind == "f" else {"zlevel": 2}),
+                zlevel=1,
+                predictor=3 if self._dtype.kind == "f" else 1,
             )
 
     def _levels_as_vrt(self) -> str:
