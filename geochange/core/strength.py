@@ -7,6 +7,7 @@ land covers that are restless anyway, and leans towards the scene's main kind of
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -47,14 +48,17 @@ class Strength:
     def bands(self) -> int:
         return len(self.residual.constant)
 
+    @cached_property
+    def _rows(self) -> Linear:
+        return Linear.stacked(self.residual, self.lean, self.cover)
+
     def of(self, values: Floats) -> Floats:
         """The strength of each pixel alone, for values of shape (band, ...)."""
-        rows = Linear.stacked(self.residual, self.lean, self.cover)
         flat = values.reshape(len(values), -1)
         strength = np.empty(flat.shape[1], np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, strength.size, _RUN):
-                self._combine(rows.of_image(flat[:, start : start + _RUN]), strength[start : start + _RUN])
+                self._combine(self._rows.of_image(flat[:, start : start + _RUN]), strength[start : start + _RUN])
         cv2.patchNaNs(strength, _RANGE[1])  # values so large that they overflowed
         return strength.reshape(values.shape[1:])
 

@@ -104,7 +104,7 @@ def _causes(mask: Bytes, codes: Codes, inside: Flags | None) -> Counter[str]:
     found: Counter[str] = Counter()
     if inside is not None:
         found["outside_aoi"] = inside.size - int(np.count_nonzero(inside))
-    left = int(np.count_nonzero(mask == NODATA))
+    left = int(np.count_nonzero(mask == NODATA)) if mask.max() == NODATA else 0
     for cause in (Cause.MISSING, *(cause for cause in Cause if cause != Cause.MISSING)):
         if left:
             flags = codes == MISSING_CODE + int(cause)

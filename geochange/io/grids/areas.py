@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import rasterio
 from affine import Affine
@@ -51,11 +52,8 @@ class PixelAreas:
         if not window.size:
             return 0.0
         areas, rows, cols = self._cells(window)
-        if math.prod(self.cell) >= 1 << 14:  # a call for each cell is the quickest count, if cells are few
-            counts = np.array([np.count_nonzero(flags[cell.within(window)]) for cell in window.split(*self.cell)])
-        else:
-            by_row = np.add.reduceat(flags.view(np.uint8), cols[:-1], axis=1, dtype=np.uint16)
-            counts = np.add.reduceat(by_row, rows[:-1], axis=0, dtype=np.int64)
+        running = cv2.integral(flags.view(np.uint8))[np.ix_(rows, cols)]
+        counts = np.diff(np.diff(running, axis=0), axis=1)
         return float((areas.ravel() * counts.ravel()).sum())
 
     def weights(self, window: Window) -> Doubles:

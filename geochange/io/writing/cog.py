@@ -128,8 +128,8 @@ class CogWriter:
                 photometric="palette" if self._colours else "minisblack",
                 bigtiff="if_safer",
                 num_threads=threads if len(self._levels) > 1 else 1,
-                zlevel=1,
-                predictor=3 if self._dtype.kind == "f" else 1,
+                # The quickest levels, as measured: on the long runs of a mask, 4 is quicker than 1.
+                **({"predictor": 3, "zlevel": 1} if self._dtype.kind == "f" else {"zlevel": 4}),
             )
 
     def _levels_as_vrt(self) -> str:
