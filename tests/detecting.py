@@ -29,7 +29,7 @@ def run(before, after, valid=None, stride=128, **settings):
     difference = learn([window(before, after, valid, *corner, 128) for corner in corners], recipe)
     image = difference.image(window(before, after, valid))
     decision = decide(Histogram.of(image), difference, recipe)
-    return Run(decision.mask(image), image, difference, decision)
+    return Run(decision.mask(decision.grades(image)), image, difference, decision)
 
 
 def run_given(image, **settings):

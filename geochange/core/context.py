@@ -9,23 +9,27 @@ from typing import Any
 import cv2
 import numpy as np
 
-from geochange.core.pixels import Bytes, Flags, Floats
+from geochange.core.pixels import NODATA, Bytes, Flags, Floats
 
 SWEEPS = 4  # and so the halo
 _NEIGHBOURS = 8
 
 
-def settle(odds: Floats, missing: Flags | None) -> tuple[Flags, Bytes]:
-    """The labels, and the votes that decided them, from log-odds in multiples of beta. Overwrites `odds`.
+def votes_needed(odds: Floats) -> Bytes:
+    """The votes that each pixel needs to be changed, from log-odds in multiples of beta. NaN gives `NODATA`."""
+    needed = _NEIGHBOURS + 1 - np.ceil(odds.clip(-_NEIGHBOURS, _NEIGHBOURS + 1))
+    return np.where(np.isnan(needed), NODATA, needed).astype(np.uint8)
+
+
+def settle(needed: Bytes, sweeps: int = SWEEPS) -> tuple[Flags, Bytes | None]:
+    """The labels, and the votes that decided them.
 
     A changed neighbour casts two votes, a missing one one, and an unchanged one none.
     """
-    changed = odds > 0
-    odds.clip(-_NEIGHBOURS, _NEIGHBOURS + 1, out=odds)
-    cv2.patchNaNs(odds, -_NEIGHBOURS)
-    needed = (_NEIGHBOURS + 1 - np.ceil(odds, out=odds)).astype(np.uint8)
+    changed = needed <= _NEIGHBOURS
+    missing = needed == NODATA if sweeps and needed.max() == NODATA else None
     votes: Any = None
-    for _ in range(SWEEPS):
+    for _ in range(sweeps):
         cast = changed.view(np.uint8) + changed.view(np.uint8)
         if missing is not None:
             cast += missing.view(np.uint8)

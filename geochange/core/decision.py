@@ -22,7 +22,7 @@ from geochange.core.classes import (
 from geochange.core.difference import Difference
 from geochange.core.histogram import Histogram
 from geochange.core.mixture import Mixture, fit_histogram
-from geochange.core.pixels import NODATA, Bytes, Flags, Floats
+from geochange.core.pixels import NODATA, Bytes, Floats
 from geochange.core.recipe import Recipe
 
 DEFAULT_BETA = 1.0
@@ -64,21 +64,26 @@ class Decision:
     def halo(self) -> int:
         return context.SWEEPS if self.beta and self.threshold is not None else 0
 
-    def mask(self, image: Floats) -> Bytes:
-        """0 unchanged, 1 changed, 255 missing."""
-        missing = np.isnan(image)
-        if not missing.any():
-            return self._labels(image, None)[0].view(np.uint8)
-        mask = self._labels(image, missing)[0].view(np.uint8)
-        np.copyto(mask, NODATA, where=missing)
+    def grades(self, image: Floats) -> Bytes:
+        """All that the mask needs to know of each value. It takes no neighbour, so it can be tabulated."""
+        if self.halo:
+            return context.votes_needed(self._odds(image, self.beta))
+        with np.errstate(over="ignore"):
+            is_above = image > (np.inf if self.threshold is None else self.threshold)
+        return context.votes_needed(np.where(np.isnan(image), image, is_above))
+
+    def mask(self, grades: Bytes) -> Bytes:
+        """0 unchanged, 1 changed, 255 missing. Any window gives the same, once its halo is cut off."""
+        mask = context.settle(grades, self.halo)[0].view(np.uint8)
+        if grades.max() == NODATA:
+            np.copyto(mask, NODATA, where=grades == NODATA)
         return mask
 
     def probability(self, image: Floats) -> Floats:
         """The probability of change given a pixel's value and its neighbours' labels; NaN where missing."""
-        missing = np.isnan(image)
         if self.threshold is None:
-            return np.where(missing, np.float32(np.nan), np.float32(0))
-        changed, votes = self._labels(image, missing)
+            return np.where(np.isnan(image), np.float32(np.nan), np.float32(0))
+        changed, votes = context.settle(self.grades(image), self.halo)
         odds = self._odds(image, 1)
         if votes is not None:
             odds += np.float32(self.beta) * context.support(votes)
@@ -86,13 +91,6 @@ class Decision:
         # Rounding must not carry a value to the wrong side of a half.
         probability = np.where(changed, np.maximum(probability, np.nextafter(_HALF, 1)), np.minimum(probability, _HALF))
         return probability
-
-    def _labels(self, image: Floats, missing: Flags | None) -> tuple[Flags, Bytes | None]:
-        if self.threshold is None:
-            return np.zeros(image.shape, bool), None
-        if not self.beta:
-            return image > self.threshold, None
-        return context.settle(self._odds(image, self.beta), missing)
 
     def _odds(self, image: Floats, unit: float) -> Floats:
         with np.errstate(over="ignore"):

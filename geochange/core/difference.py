@@ -24,6 +24,11 @@ class Difference(ABC):
     facts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
+    @property
+    def takes_integers(self) -> bool:
+        """Whether `image` also accepts values that are still integers, which halves the memory it has to go through."""
+        return False
+
     @abstractmethod
     def image(self, pixels: Pixels) -> Floats:
         """(row, col), high where the ground changed and NaN where it is missing. May overwrite `pixels.values`."""

@@ -23,7 +23,7 @@ class Linear:
 
     def of_image(self, values: Floats) -> Floats:
         """The same map in single precision, for values of shape (band, ...)."""
-        mapped = self.weights.astype(np.float32) @ values.reshape(len(values), -1)
+        mapped = self.weights.astype(np.float32) @ values.reshape(len(values), -1).astype(np.float32, copy=False)
         mapped += self.constant.astype(np.float32)[:, None]
         return mapped.reshape(-1, *values.shape[1:])
 

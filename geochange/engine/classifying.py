@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from geochange.core.detector import Decision
-from geochange.core.histogram import Codes, decode
+from geochange.core.histogram import BINS, Codes, decode
 from geochange.core.pixels import NODATA, Bytes, Flags, Floats
 from geochange.core.validity import Cause
 from geochange.engine.differencing import BLANK_CODE, MISSING_CODE, DifferenceImage
@@ -46,6 +48,12 @@ class Classifier:
     def grid(self) -> Grid:
         return self.image.reader.grid.cropped(self.frame)
 
+    @cached_property
+    def grades(self) -> Bytes:
+        """The grade of each code."""
+        with np.errstate(invalid="ignore"):
+            return self.decision.grades(decode(np.arange(BINS, dtype=np.uint16), self.image.centre))
+
     def reach(self, window: Window) -> list[Window]:
         """The pixels of the dates that a window of the output depends on."""
         return self.image.reach(self._wider(window))
@@ -59,32 +67,34 @@ class Classifier:
     def classify(self, block: Window, loader: Loader, wanted: Collection[str] = ()) -> Classified:
         held = self._wider(block)
         codes = self.image.codes(held, loader)
-        mask = np.empty(block.shape, np.uint8)
-        layers = {name: np.empty(block.shape, np.float32) for name in ("difference", "probability") if name in wanted}
-        for cell in block.split(*CELL):
-            wider, place = self._wider(cell), cell.within(block)
-            own = codes[self.in_scene(cell).within(held)]
-            if own[0, 0] == BLANK_CODE and (own == BLANK_CODE).all():
-                mask[place] = NODATA
-                for layer in layers.values():
-                    layer[place] = np.nan
-                continue
-            image, inner = decode(codes[wider.within(held)], self.image.centre), self.in_scene(cell).within(wider)
-            if "difference" in layers:
-                layers["difference"][place] = image[inner]
-            if "probability" in layers:
-                layers["probability"][place] = self.decision.probability(image)[inner]
-            mask[place] = self.decision.mask(image)[inner]
+        own = self.in_scene(block).within(held)
+        if codes[0, 0] == BLANK_CODE and (codes == BLANK_CODE).all():  # most of a sparse mosaic
+            mask = np.full(block.shape, NODATA, np.uint8)
+        else:
+            mask = self.decision.mask(np.asarray(cv2.LUT(codes, self.grades), np.uint8))[own].copy()
+        layers: dict[str, Floats] = {}
+        if "difference" in wanted:
+            layers["difference"] = decode(codes[own], self.image.centre)
+        if "probability" in wanted:
+            layers["probability"] = self._probability(block, codes, held)
         if "delta" in wanted:
             layers["delta"] = self._delta(block, loader)
 
         inside = self.outline.covers(block) if self.outline else None
-        causes = _causes(mask, codes[self.in_scene(block).within(held)], inside)
+        causes = _causes(mask, codes[own], inside)
         if inside is not None:
             mask[~inside] = NODATA
             for layer in layers.values():
                 layer[..., ~inside] = np.nan
         return Classified(block, mask, layers, causes)
+
+    def _probability(self, block: Window, codes: Codes, held: Window) -> Floats:
+        probability = np.empty(block.shape, np.float32)
+        for cell in block.split(*CELL):
+            wider = self._wider(cell)
+            found = self.decision.probability(decode(codes[wider.within(held)], self.image.centre))
+            probability[cell.within(block)] = found[self.in_scene(cell).within(wider)]
+        return probability
 
     def _delta(self, block: Window, loader: Loader) -> NDArray[np.float32]:
         window, delta = self.in_scene(block), None

@@ -92,7 +92,7 @@ class DifferenceImage:
     ) -> Codes:
         wider = cell.grown(self.difference.halo).clipped(self.tiling.extent)
         inner = cell.within(wider)
-        pixels, causes = patch.pixels(wider)
+        pixels, causes = patch.pixels(wider, integers=self.difference.takes_integers)
         if thumbnail and glimpses is not None:
             glimpses.append(thumbnail.of_dates(_cropped(pixels, inner), cell))
         if causes is not None and causes[inner].all():

@@ -68,11 +68,11 @@ def test_probability_is_above_a_half_exactly_where_the_mask_is_set(beta):
     found = run_given(two_classes(0.2, mean=70)[0], beta=beta)
     image, decision = found.image, found.decision
     image[::7, ::5], image[1::7, ::5] = np.nan, decision.threshold
-    mask, probability = decision.mask(image), decision.probability(image)
+    mask, probability = decision.mask(decision.grades(image)), decision.probability(image)
     assert np.array_equal(probability > 0.5, mask == 1)
     assert np.array_equal(np.isnan(probability), mask == 255)
     halo = decision.halo
-    part = decision.mask(image[50 - halo : 150 + halo, 50 - halo : 150 + halo].copy())
+    part = decision.mask(decision.grades(image[50 - halo : 150 + halo, 50 - halo : 150 + halo]))
     assert np.array_equal(part[halo : halo + 100, halo : halo + 100], mask[50:150, 50:150])
 
 
@@ -84,4 +84,4 @@ def test_counting_in_bytes_is_the_markov_rule():
     for _ in range(context.SWEEPS):
         labels = np.where(np.isnan(odds), 0, np.where(changed, 1, -1))
         changed = odds + ndimage.convolve(labels, ring, mode="mirror") > 0
-    assert np.array_equal(context.settle(odds.copy(), np.isnan(odds))[0], changed)
+    assert np.array_equal(context.settle(context.votes_needed(odds))[0], changed)

@@ -131,3 +131,13 @@ def test_each_pixel_is_decoded_once(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(Raster, "read_into", counting)
     geochange.detect(*paths, compute={"workers": 1}).write(tmp_path / "change.tif")
     assert set(decoded.values()) == {1}
+
+
+@pytest.mark.parametrize("preset", [None, "bruzzone2000"])
+def test_integers_give_what_their_floats_give(preset):
+    scene = optical()
+    as_stored, as_floats = (
+        geochange.detect(scene.before.astype(dtype), scene.after.astype(dtype), preset=preset).difference
+        for dtype in ("uint16", "float32")
+    )
+    np.testing.assert_array_equal(as_stored, as_floats)

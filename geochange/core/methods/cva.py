@@ -16,6 +16,10 @@ from geochange.core.strength import HALO
 class ChangeVector(Difference):
     comparison: Comparison
 
+    @property
+    def takes_integers(self) -> bool:
+        return True
+
     def image(self, pixels: Pixels) -> Floats:
         return self.comparison.strength.image(pixels)
 

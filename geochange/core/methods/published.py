@@ -24,9 +24,13 @@ class Magnitude(Difference):
     sign: int = 0
     usual: float = 0.0
 
+    @property
+    def takes_integers(self) -> bool:
+        return not (self.convert or self.radiometry)
+
     def image(self, pixels: Pixels) -> Floats:
         pixels = self.convert(pixels) if self.convert else pixels
-        delta = np.subtract(self._after(pixels), pixels.before, out=pixels.after)
+        delta = np.subtract(self._after(pixels), pixels.before, dtype=np.float32)
         length: Floats = np.einsum("brc,brc->rc", delta, delta)
         np.sqrt(length, out=length)
         if self.sign:

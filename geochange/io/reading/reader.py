@@ -183,6 +183,14 @@ class Reader:
     def band_count(self) -> int:
         return sum(len(reader.date.bands) for reader in self.dates)
 
+    @cached_property
+    def exact_dtype(self) -> str:
+        """The bands' own type if they share a small one and are used as stored; otherwise float32."""
+        bands = [(band, date.layers[band.raster, band.index]) for date in self.dates for band in date.date.bands]
+        as_stored = all((b.scale, b.offset) == (1, 0) and not layer.placement.describe() for b, layer in bands)
+        dtype, *others = {band.dtype for band, _ in bands}
+        return dtype if as_stored and not others and dtype in ("uint8", "uint16", "int16") else "float32"
+
     def with_date(self, position: int, date: DateReader) -> Reader:
         return replace(self, dates=(*self.dates[:position], date, *self.dates[position + 1 :]))
 
@@ -208,9 +216,9 @@ class Patch:
     def is_blank(self, window: Window) -> bool:
         return any(date.is_blank(window) for date in self.dates)
 
-    def pixels(self, window: Window) -> tuple[Pixels, Bytes | None]:
-        """Both dates of `window`, and each pixel's `Cause` if any is missing."""
-        values = np.empty((self.reader.band_count, *window.shape), np.float32)
+    def pixels(self, window: Window, *, integers: bool = False) -> tuple[Pixels, Bytes | None]:
+        """Both dates of `window`, and each pixel's `Cause` if any is missing. `integers` may stay unconverted."""
+        values = np.empty((self.reader.band_count, *window.shape), self.reader.exact_dtype if integers else "float32")
         split = len(self.reader.dates[0].date.bands)
         parts = zip(self.dates, (values[:split], values[split:]), strict=False)
         removed = [found for date, out in parts for found in date.write(window, out)]
