@@ -99,6 +99,10 @@ class Sampler:
     def _read(self, reader: Reader, windows: list[Window]) -> list[_Reading]:
         # A row of windows is one task, since in a striped file they share their strips.
         rows = [list(row) for _, row in itertools.groupby(windows, lambda window: window.top)]
+        # Rows start at different places, or those that share large tiles would queue for each tile in turn.
+        rows = [
+            row[(start := number * (len(row) // 2 + 1) % len(row)) :] + row[:start] for number, row in enumerate(rows)
+        ]
         found: list[_Reading] = []
         self.runner.run(Pass("sample", _ReadRow(reader), rows, reader, list, self.arrays, sparse=True), found.extend)
         return sorted(found, key=lambda reading: (reading.pixels.top, reading.pixels.left))
