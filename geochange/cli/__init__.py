@@ -1,7 +1,6 @@
 """The command line. It builds a pipeline, runs it and words the outcome; the work is done in `workflow`."""
 
 import atexit
-import ctypes
 import gc
 import os
 import signal
@@ -9,10 +8,10 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from geochange.allocator import keep_freed_memory
 from geochange.errors import GeochangeError, PipelineError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def main() -> NoReturn:
@@ -52,10 +51,7 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Start-up makes many objects and next to no garbage; searching them for cycles is a tenth of a small run.
     gc.set_threshold(200_000)
-    # glibc hands each block's memory back to the kernel, which then has to clear it again for the next block.
-    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
-        set_option(_MMAP_THRESHOLD, 32 << 20)
-        set_option(_TRIM_THRESHOLD, 128 << 20)
+    keep_freed_memory()
 
 
 def _run(stops: list[int]) -> int:

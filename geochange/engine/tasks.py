@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from dask.delayed import Delayed, delayed
 from threadpoolctl import ThreadpoolController
 
 from geochange import version
+from geochange.allocator import keep_freed_memory
 from geochange.errors import ClusterError, GeochangeError
 from geochange.grid import Window
 from geochange.io.gdal import CACHE_BYTES, resize_block_cache, small_block_cache
@@ -71,10 +73,13 @@ class _Opaque:
 class _Task:
     def __init__(self, work: Callable[[Any, Loader], Any], files: OpenFiles | None, then: Callable[[Any], Any] | None):
         self._work, self._files, self._then, self._version = work, files, then, version.VERSION
+        self._client = os.getpid()
 
     def __call__(self, item: _Opaque, chunks: Chunks) -> Any:
         if self._version != version.VERSION:  # a worker that joined after the cluster was checked
             raise ClusterError(f"A worker has geochange {version.VERSION}, not {self._version}. Install the same one.")
+        if os.getpid() != self._client:  # on a worker, which dask sets to give memory back at once
+            keep_freed_memory()
         with single_threaded, OpenFiles() as own:
             try:
                 result = self._work(item.value, Loader(chunks, self._files or own))
