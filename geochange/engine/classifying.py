@@ -97,15 +97,14 @@ class Classifier:
         return probability
 
     def _delta(self, block: Window, loader: Loader) -> NDArray[np.float32]:
-        window, delta = self.in_scene(block), None
-        for part in self.image.tiling.blocks(window) if self.image.tiling.cell != CELL else [window]:
-            part = part.clipped(window)
-            (patch,) = self.image.reader.load([part], loader)
-            for cell in self.image.tiling.cells(part):
-                found = self.image.difference.delta(patch.pixels(cell)[0])
+        tiling, delta = self.image.tiling, None
+        for part in block.split(*tiling.block):
+            (patch,) = self.image.reader.load([self.in_scene(part)], loader)
+            for cell in part.split(*tiling.cell):  # on the output's own lines, so that no block cuts a cell
+                found = self.image.difference.delta(patch.pixels(self.in_scene(cell))[0])
                 if delta is None:
-                    delta = np.empty((len(found), *window.shape), np.float32)
-                delta[:, *cell.within(window)] = found
+                    delta = np.empty((len(found), *block.shape), np.float32)
+                delta[:, *cell.within(block)] = found
         assert delta is not None
         return delta
 

@@ -19,3 +19,13 @@ def test_no_tile_of_twenty_five_is_flagged(tmp_path, seed):
     mask = geochange.detect(*write_pair(tmp_path, scene.before, after.astype("uint16"))).mask.values
     assert max((mask == 1)[tile.slices][~scene.truth[tile.slices]].mean() for tile in tiles) < 0.05
     assert kappa(mask, scene.truth) > 0.9
+
+
+def test_delta_is_the_same_for_any_chunking(tmp_path):
+    scene = optical(shape=(1100, 1400), changed=0.04)
+    after = scene.after.astype("float32")
+    after[:, 508:] = 1.25 * after[:, 508:] + 200  # a seam beside the edge of a small block
+    paths = write_pair(tmp_path, scene.before, after.astype("uint16"))
+    small, whole = (geochange.detect(*paths, compute={"chunk": chunk}) for chunk in (128, 4096))
+    assert "radiometries" in whole.summary.radiometry
+    np.testing.assert_array_equal(small.delta, whole.delta)
