@@ -7,7 +7,7 @@ import numpy as np
 
 from geochange.core.simulation.optical import clearing_pair
 from geochange.core.simulation.radar import POLARISATIONS, flood_pair
-from geochange.io.writing.simulated import write_simulated
+from geochange.outputs.simulated import write_simulated
 from geochange.workflow.demo import IMAGES, write_burn_sample
 
 OLI_BANDS = range(2, 8)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from affine import Affine
 
+SAME_PLACE = 0.01  # pixels
+
 
 class Window(NamedTuple):
     """Rows `top` to `bottom` and columns `left` to `right`, the ends excluded."""

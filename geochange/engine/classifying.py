@@ -16,13 +16,13 @@ from geochange.core.detector import Decision
 from geochange.core.histogram import BINS, Codes, decode
 from geochange.core.pixels import NODATA, Bytes, Flags, Floats
 from geochange.core.validity import Cause
+from geochange.cube.loader import Loader
 from geochange.engine.differencing import BLANK_CODE, MISSING_CODE, DifferenceImage
 from geochange.grid import Grid, Window
-from geochange.io.reading.loader import Loader
-from geochange.io.writing.cog import CELL
+from geochange.outputs.cog import CELL
 
 if TYPE_CHECKING:
-    from geochange.io.grids.aoi import Outline
+    from geochange.cube.grids.aoi import Outline
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geochange.core.pixels import Floats
+from geochange.cube.loader import Loader
+from geochange.cube.reader import Reader
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-from geochange.io.reading.loader import Loader
-from geochange.io.reading.reader import Reader
 
 if TYPE_CHECKING:
-    from geochange.io.grids.aoi import Outline
+    from geochange.cube.grids.aoi import Outline
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from geochange.core.detector import Difference
 from geochange.core.histogram import BINS, Codes, Counts, count, encode
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.validity import Cause
+from geochange.cube.loader import Loader
+from geochange.cube.reader import Patch, Reader
+from geochange.cube.spill import Spill
 from geochange.engine.thumbnail import Thumbnail
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-from geochange.io.reading.loader import Loader
-from geochange.io.reading.reader import Patch, Reader
-from geochange.io.reading.spill import Spill
 
 # The code of NaN. A missing pixel's code is this plus its `Cause`, which is still NaN.
 MISSING_CODE = int(encode(np.array([np.nan]), 0.0)[0])

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from geochange.core.pixels import CHANGED
 from geochange.core.regions import BlockRegions, BlockVerdict, drop_small, label_block
+from geochange.cube.grids.areas import PixelAreas
+from geochange.cube.loader import Loader
 from geochange.engine.classifying import Classifier
 from geochange.engine.tasks import Pass, Result
 from geochange.engine.thumbnail import Thumbnail
 from geochange.grid import Window
-from geochange.io.grids.areas import PixelAreas
-from geochange.io.reading.loader import Loader
-from geochange.io.writing.polygons import BlockOutlines, outline_block
+from geochange.outputs.polygons import BlockOutlines, outline_block
 
 if TYPE_CHECKING:
-    from geochange.engine.arrays import ArrayInput
+    from geochange.sources.arrays import ArrayInput
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 
 from geochange.config.schema import Compute
+from geochange.cube.loader import OpenFiles
+from geochange.cube.rims import Rims
 from geochange.engine.progress import Observer
 from geochange.engine.tasks import Item, Pass, Result, single_threaded
 from geochange.errors import GeochangeError
-from geochange.io.reading.loader import OpenFiles
-from geochange.io.reading.rims import Rims
 
 
 class Runner(Protocol):

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from geochange.core.pixels import Pixels
+from geochange.cube.loader import Loader
+from geochange.cube.reader import Reader
+from geochange.cube.stored_sample import StoredSample, stored_samples, with_true_fill
 from geochange.engine.runners import Runner
-from geochange.engine.stored_sample import StoredSample, stored_samples, with_true_fill
 from geochange.engine.tasks import Pass
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-from geochange.io.reading.loader import Loader
-from geochange.io.reading.reader import Reader
 
 if TYPE_CHECKING:
-    from geochange.engine.arrays import ArrayInput
+    from geochange.sources.arrays import ArrayInput
 
 T = TypeVar("T")
 

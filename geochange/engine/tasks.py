@@ -17,14 +17,14 @@ from threadpoolctl import ThreadpoolController
 
 from geochange import version
 from geochange.allocator import keep_freed_memory
+from geochange.cube.loader import Chunks, Loader, OpenFiles
+from geochange.cube.reader import Reader
 from geochange.errors import ClusterError, GeochangeError
 from geochange.grid import Window
-from geochange.io.gdal import CACHE_BYTES, resize_block_cache, small_block_cache
-from geochange.io.reading.loader import Chunks, Loader, OpenFiles
-from geochange.io.reading.reader import Reader
+from geochange.sources.gdal import CACHE_BYTES, resize_block_cache, small_block_cache
 
 if TYPE_CHECKING:
-    from geochange.engine.arrays import ArrayInput
+    from geochange.sources.arrays import ArrayInput
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

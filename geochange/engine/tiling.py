@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from geochange.cube.reader import Reader
 from geochange.grid import Window
-from geochange.io.reading.reader import Reader
-from geochange.io.writing.cog import CELL
+from geochange.outputs.cog import CELL
 
 # Cells begin this far before the lines of a file's tiles, so that a block's halo ends inside its own tiles.
 _LEAD = 32

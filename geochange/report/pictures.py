@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geochange.core.pixels import NODATA, UNCHANGED, Bytes, Flags, Floats
-from geochange.io.writing.styles import COLOURS
+from geochange.outputs.styles import COLOURS
 from geochange.results import Preview
 
 _SPECTRUM = ("coastal", "blue", "green", "red", "nir", "swir1", "swir2")

@@ -17,7 +17,7 @@ from geochange.core.histogram import Histogram
 from geochange.core.mixture import Doubles, Mixture
 from geochange.core.pixels import CHANGED, NODATA
 from geochange.errors import PipelineError
-from geochange.io.writing.styles import COLOURS
+from geochange.outputs.styles import COLOURS
 
 RED, GREY = (f"#{bytes(COLOURS[value][:3]).hex()}" for value in (CHANGED, NODATA))
 BLUE, INK, MUTED, PALE = "#2467b3", "#1b2430", "#5b6675", "#dde2e9"

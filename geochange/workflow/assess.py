@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geochange.assess.class_map import ClassMap, open_class_map
+from geochange.assess.points import Point, read_points
+from geochange.assess.reference import open_reference
 from geochange.core import accuracy
 from geochange.core.accuracy import CLASSES, LEAST_PER_CLASS, Agreement, Estimate, Estimates
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED
+from geochange.cube.grids.areas import PixelAreas, transformed
 from geochange.errors import InputError, OutputError
-from geochange.io.assessment.class_map import ClassMap, open_class_map
-from geochange.io.assessment.points import Point, read_points
-from geochange.io.assessment.reference import open_reference
-from geochange.io.grids.areas import PixelAreas, transformed
-from geochange.io.writing.cog import CogWriter
-from geochange.io.writing.staging import Staging
+from geochange.outputs.cog import CogWriter
+from geochange.outputs.staging import Staging
 from geochange.results import percent
 
 _OUTCOMES = {

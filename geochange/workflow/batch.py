@@ -10,7 +10,7 @@ from geochange.config.schema import Pipeline
 from geochange.config.secrets import redact
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner, open_runner
-from geochange.io.writing.refusals import refuse_inputs
+from geochange.outputs.refusals import refuse_inputs
 from geochange.results import Failure, Summary
 from geochange.workflow import shared_fit
 from geochange.workflow.batch_table import check_table, write_table

@@ -4,8 +4,8 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from geochange.io.writing.refusals import check_targets
-from geochange.io.writing.staging import Staging
+from geochange.outputs.refusals import check_targets
+from geochange.outputs.staging import Staging
 from geochange.results import Failure, Summary
 
 _COLUMNS = (

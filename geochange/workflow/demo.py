@@ -7,8 +7,8 @@ import numpy as np
 
 from geochange.core.simulation.optical import BANDS, burn_pair
 from geochange.errors import OutputError
-from geochange.io.writing.simulated import write_simulated
-from geochange.io.writing.staging import Staging
+from geochange.outputs.simulated import write_simulated
+from geochange.outputs.staging import Staging
 
 IMAGES = ("before.tif", "after.tif", "after_scl.tif", "truth.tif")
 _PIXEL_SIZE = 20

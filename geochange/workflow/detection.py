@@ -156,7 +156,7 @@ class Detection:
         return tally
 
     def _layer(self, name: str, dtype: type, nodata: float, bands: list[str] | None = None) -> xr.DataArray:
-        from geochange.engine.layers import lazy_layer
+        from geochange.engine.lazy import lazy_layer
 
         plan = self._fitted.plan
         # Files can be read again wherever the cache is missing. Arrays must be in the graph for that.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from geochange.config.secrets import redact
 from geochange.errors import GeochangeError, InputError
-from geochange.io.gdal import GDAL_ERRORS
+from geochange.sources.gdal import GDAL_ERRORS
 
 
 @contextmanager

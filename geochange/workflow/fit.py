@@ -12,6 +12,9 @@ from geochange.core.histogram import BINS, Histogram, centre_of
 from geochange.core.mosaic import Mosaic
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.shift import Shift, measure_shift
+from geochange.cube.reader import Reader
+from geochange.cube.sampled_tiles import SampledTiles
+from geochange.cube.spill import Spill
 from geochange.engine.classifying import Classifier
 from geochange.engine.differencing import Counted, DifferenceImage
 from geochange.engine.runners import Runner
@@ -20,9 +23,6 @@ from geochange.engine.tasks import Pass, single_threaded
 from geochange.engine.thumbnail import Thumbnail
 from geochange.engine.tiling import Tiling
 from geochange.errors import InputError
-from geochange.io.reading.reader import Reader
-from geochange.io.reading.sampled_tiles import SampledTiles
-from geochange.io.reading.spill import Spill
 from geochange.workflow import wording
 from geochange.workflow.plan import Plan
 

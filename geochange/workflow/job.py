@@ -9,10 +9,10 @@ from pathlib import Path
 
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
-from geochange.io.stamps import local_files
-from geochange.io.writing.refusals import refuse_inputs
-from geochange.io.writing.staging import Staging
+from geochange.outputs.refusals import refuse_inputs
+from geochange.outputs.staging import Staging
 from geochange.results import Summary
+from geochange.sources.signatures import local_files
 from geochange.workflow.fit import Fitted, fit, measure
 from geochange.workflow.outputs import draft_outputs
 from geochange.workflow.plan import Plan

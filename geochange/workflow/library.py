@@ -11,6 +11,7 @@ import numpy as np
 from geochange.config.load import build_job, load_pipeline
 from geochange.config.section import Section
 from geochange.core.mixture import fit_histogram
+from geochange.cube.reader import Reader
 from geochange.engine.date_values import DateValues
 from geochange.engine.progress import Observer
 from geochange.engine.runners import open_runner
@@ -18,9 +19,8 @@ from geochange.engine.sampling import Sampler
 from geochange.engine.tasks import Pass
 from geochange.engine.tiling import Tiling
 from geochange.errors import PipelineError
-from geochange.io.gdal import allow_plain_images
-from geochange.io.reading.reader import Reader
 from geochange.results import Failure, Summary
+from geochange.sources.gdal import allow_plain_images
 from geochange.workflow.detection import Detection, MixtureFit
 from geochange.workflow.faults import explained
 from geochange.workflow.fit import fit, measure
@@ -63,8 +63,8 @@ def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
     """
     import xarray as xr
 
-    from geochange.engine.arrays import OPENED, Opened
-    from geochange.engine.layers import lazy_layer
+    from geochange.engine.lazy import lazy_layer
+    from geochange.sources.arrays import OPENED, Opened
 
     # A radar unit changes no value here, and is only needed to detect.
     plan = _plan({"before": before, "after": after}, keys, comparing=False)
@@ -90,7 +90,7 @@ def fit_mixture(image: Any, alpha: float = 0.5, max_iter: int = 500, tol: float 
     fit = geochange.fit_mixture(abs(after - before))
     changed = abs(after - before) > fit.threshold
     """
-    from geochange.engine.arrays import histogram_of
+    from geochange.sources.arrays import histogram_of
 
     em = build_job({"em": {"alpha": alpha, "max_iter": max_iter, "tol": tol}}).em
     histogram = histogram_of(image)
@@ -117,7 +117,7 @@ def _plan(dates: dict[str, Any], keys: dict[str, Any], *, comparing: bool = True
         source = keys.get(role)
         source = source if isinstance(source, dict) else {"path": source}
         if not isinstance(source.get("path"), _NOT_ARRAYS):
-            from geochange.engine.arrays import as_input
+            from geochange.sources.arrays import as_input
 
             arrays[role] = array = as_input(source["path"], role)
             is_settled = array.is_screened and f"{role}.nodata" not in keys

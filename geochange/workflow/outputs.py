@@ -15,10 +15,10 @@ from geochange.engine.finishing import Finished, Finisher
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
 from geochange.grid import Window
-from geochange.io.writing.cog import CogWriter
-from geochange.io.writing.polygons import PolygonWriter
-from geochange.io.writing.staging import Staging
-from geochange.io.writing.styles import COLOURS, mask_sidecars
+from geochange.outputs.cog import CogWriter
+from geochange.outputs.polygons import PolygonWriter
+from geochange.outputs.staging import Staging
+from geochange.outputs.styles import COLOURS, mask_sidecars
 from geochange.results import Summary
 from geochange.workflow import provenance
 from geochange.workflow.fit import Fitted

@@ -5,7 +5,7 @@ from typing import Any
 from geochange.config.schema import Pipeline
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Watched, open_runner
-from geochange.io.writing.scratch import sweep
+from geochange.outputs.scratch import sweep
 from geochange.results import Failure, Summary
 from geochange.workflow.batch import Batch
 from geochange.workflow.faults import explained

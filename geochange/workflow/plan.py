@@ -14,19 +14,19 @@ from geochange.config.schema import Job
 from geochange.config.secrets import redact
 from geochange.core.fill import fill_candidates
 from geochange.core.recipe import Recipe
+from geochange.cube.grids.areas import PixelAreas
+from geochange.cube.grids.overlap import common_grid, refuse_unrelated
+from geochange.cube.reader import Reader, SceneReader
 from geochange.errors import InputError, PipelineError
 from geochange.grid import Grid, Window
-from geochange.io.dates import Date
-from geochange.io.grids.areas import PixelAreas
-from geochange.io.grids.overlap import common_grid, refuse_unrelated
-from geochange.io.pairing import plan_dates, refuse_incomparable
-from geochange.io.reading.reader import DateReader, Reader
-from geochange.io.stamps import local_file, local_files, stamp
+from geochange.sources.pairing import plan_dates, refuse_incomparable
+from geochange.sources.scene import Scene
+from geochange.sources.signatures import local_file, local_files, stamp
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
-    from geochange.engine.arrays import ArrayInput
-    from geochange.io.grids.aoi import Outline
+    from geochange.cube.grids.aoi import Outline
+    from geochange.sources.arrays import ArrayInput
 
 # GDAL reads these for tags that the fingerprint holds anyway, and a GIS rewrites them just to show the file.
 _GIS_SIDECARS = (".aux.xml", ".ovr")
@@ -37,7 +37,7 @@ class Plan:
     """`reader` covers the ground to learn from; `frame` is the window of it to map, and `outline` the area in that."""
 
     job: Job
-    dates: dict[str, Date]
+    dates: dict[str, Scene]
     reader: Reader
     frame: Window
     outline: Outline | None
@@ -118,7 +118,7 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
 
     frame, outline = scene.window, None
     if job.aoi:
-        from geochange.io.grids import aoi
+        from geochange.cube.grids import aoi
 
         outline = aoi.read_outline(job.aoi, scene)
         frame = outline.frame(scene)
@@ -127,7 +127,7 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
         scene, frame = scene.cropped(learnt), frame.moved(-learnt.top, -learnt.left)
         files += aoi.files_of(job.aoi)
 
-    reader = Reader(tuple(DateReader(date, scene, _fill_candidates(date, job)) for date in dates.values()))
+    reader = Reader(tuple(SceneReader(date, scene, _fill_candidates(date, job)) for date in dates.values()))
     stamps = {name: stamp(name) for name in sorted(set(files)) if not name.endswith(_GIS_SIDECARS)}
     by_name = {array.raster.path: array for array in arrays.values()}
     plan = Plan(job, dates, reader, frame, outline, tuple(files), stamps, by_name)
@@ -136,7 +136,7 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
     return plan
 
 
-def _fill_candidates(date: Date, job: Job) -> tuple[float, ...]:
+def _fill_candidates(date: Scene, job: Job) -> tuple[float, ...]:
     dtypes = {band.dtype for band in date.bands}
     zero_is_measured = job.image is not None or (job.sar is not None and dtypes == {"uint8"})
     shared = set.intersection(*(set(fill_candidates(dtype, zero_is_measured)) for dtype in dtypes))

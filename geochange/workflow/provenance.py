@@ -7,8 +7,8 @@ from pathlib import Path
 from geochange.config.schema import Job
 from geochange.config.secrets import redact
 from geochange.errors import InputError
-from geochange.io.gdal import opened
 from geochange.results import Summary
+from geochange.sources.gdal import opened
 
 
 def tags(job: Job, summary: Summary, fingerprint: str | None) -> dict[str, str]:

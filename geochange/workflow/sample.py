@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from geochange.assess.class_map import ClassMap, open_class_map
+from geochange.assess.points import check_points_path, write_points
 from geochange.core.accuracy import CLASSES, LEAST_PER_CLASS, allocate
 from geochange.core.pixels import CHANGED, UNCHANGED
+from geochange.cube.grids.areas import PixelAreas, transformed
 from geochange.errors import InputError, PipelineError
-from geochange.io.assessment.class_map import ClassMap, open_class_map
-from geochange.io.assessment.points import check_points_path, write_points
-from geochange.io.grids.areas import PixelAreas, transformed
-from geochange.io.writing.staging import Staging
+from geochange.outputs.staging import Staging
 
 MAX_POINTS = 100_000
 _CANDIDATES = 20  # pixels drawn evenly for each point, which is then chosen among them by area

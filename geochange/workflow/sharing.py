@@ -11,11 +11,11 @@ from typing import Generic, TypeVar
 from dask.delayed import delayed
 
 from geochange.core.mixture import Mixture
+from geochange.cube.loader import Loader
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner, Threads, Watched
 from geochange.engine.tasks import Pass
 from geochange.errors import ClusterError, GeochangeError
-from geochange.io.reading.loader import Loader
 from geochange.workflow.faults import explained
 from geochange.workflow.plan import Plan
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from geochange.config.load import build_job
 from geochange.config.secrets import redact
 from geochange.errors import GeochangeError
-from geochange.io.band_names import INDEX_BANDS, is_polarisation
-from geochange.io.dates import Date, plan_date
-from geochange.io.raster import glimpse
+from geochange.sources.band_names import INDEX_BANDS, is_polarisation
+from geochange.sources.raster import glimpse
+from geochange.sources.scene import Scene, plan_scene
 from geochange.workflow.plan import make_plan
 from geochange.workflow.wording import grid_facts, plan_notes
 
@@ -35,7 +35,7 @@ output:
 def starter_pipeline(before: str, after: str) -> str:
     """The paths are written as they were given, so the pipeline belongs in the working folder."""
     job = build_job({"before": before, "after": after})
-    dates = [plan_date(source, None, None) for source in (job.before, job.after) if source]
+    dates = [plan_scene(source, None, None) for source in (job.before, job.after) if source]
     is_radar = any(is_polarisation(name) for date in dates for name in (date.label, *date.names))
     unit, why = _radar_unit(dates[0]) if is_radar else (None, "")
     lines = ["# Save this in the folder where it was made, then: geochange check FILE, and geochange run FILE."]
@@ -59,7 +59,7 @@ def starter_pipeline(before: str, after: str) -> str:
     return "\n".join(lines) + _OPTIONS
 
 
-def _radar_unit(date: Date) -> tuple[str, str]:
+def _radar_unit(date: Scene) -> tuple[str, str]:
     """The likeliest unit, and the reason."""
     band = date.bands[0]
     stored = glimpse(band.raster, band.index)
@@ -71,7 +71,7 @@ def _radar_unit(date: Date) -> tuple[str, str]:
     return "power", "the values are positive fractions, as most calibrated products give power"
 
 
-def _index_lines(dates: Sequence[Date]) -> Iterator[str]:
+def _index_lines(dates: Sequence[Scene]) -> Iterator[str]:
     names = [{name and name.replace("nir08", "nir") for name in date.common_names} for date in dates]
     allowed = [index for index in _EVENTS if all({*INDEX_BANDS[index]} <= its for its in names)]
     if allowed:
@@ -83,7 +83,7 @@ def _index_lines(dates: Sequence[Date]) -> Iterator[str]:
         yield "# sar: power                # if the images are radar: amplitude, power or db"
 
 
-def _date_lines(path: str, date: Date, is_radar: bool) -> Iterator[str]:
+def _date_lines(path: str, date: Scene, is_radar: bool) -> Iterator[str]:
     band = date.bands[0]
     yield f"path: {json.dumps(redact(path), ensure_ascii=False)}"
     if redact(path) != path:

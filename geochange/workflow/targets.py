@@ -6,8 +6,8 @@ from pathlib import Path
 
 from geochange.errors import OutputError
 from geochange.grid import Grid
-from geochange.io.writing.polygons import check_polygon_path
-from geochange.io.writing.scratch import nearest_existing, require_space
+from geochange.outputs.polygons import check_polygon_path
+from geochange.outputs.scratch import nearest_existing, require_space
 from geochange.workflow import wording
 from geochange.workflow.plan import Plan
 

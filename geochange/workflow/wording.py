@@ -7,12 +7,12 @@ from rasterio.crs import CRS
 
 from geochange.config.schema import Job
 from geochange.core.shift import Shift
+from geochange.cube.grids.overlap import covered_share
+from geochange.cube.reader import SceneReader
 from geochange.grid import Grid
-from geochange.io.dates import Date
-from geochange.io.gdal import applied
-from geochange.io.grids.overlap import covered_share
-from geochange.io.pairing import unlike_bands
-from geochange.io.reading.reader import DateReader
+from geochange.sources.gdal import applied
+from geochange.sources.pairing import unlike_bands
+from geochange.sources.scene import Scene
 from geochange.workflow.plan import Plan
 
 
@@ -64,7 +64,7 @@ def plan_notes(plan: Plan) -> list[str]:
     return notes
 
 
-def _date_notes(role: str, reader: DateReader) -> list[str]:
+def _date_notes(role: str, reader: SceneReader) -> list[str]:
     files: dict[str, dict[str, None]] = {}
     for band in reader.date.bands:
         if how := reader.layers[band.raster, band.index].placement.describe():
@@ -76,7 +76,7 @@ def _date_notes(role: str, reader: DateReader) -> list[str]:
     return notes + list(dict.fromkeys(f"{role} is masked by {screen.title}." for screen in reader.date.screens))
 
 
-def _is_cropped(reader: DateReader) -> bool:
+def _is_cropped(reader: SceneReader) -> bool:
     layers = (reader.layers[band.raster, band.index] for band in reader.date.bands)
     return any(
         layer.placement.source(reader.grid.window).clipped(layer.raster.grid.window) != layer.raster.grid.window
@@ -129,7 +129,7 @@ def describe_plan(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _date_facts(date: Date) -> dict[str, Any]:
+def _date_facts(date: Scene) -> dict[str, Any]:
     bands = [
         {
             "name": name,

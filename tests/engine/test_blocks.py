@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from scenes import TRANSFORM, optical, read, write, write_pair
 
 import geochange
+from geochange.cube import spill
+from geochange.cube.rims import Rims
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-from geochange.io.raster import Raster
-from geochange.io.reading import spill
-from geochange.io.reading.rims import Rims
+from geochange.sources.raster import Raster
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 TILED = {"tiled": True, "blockxsize": 256, "blockysize": 256, "compress": "deflate"}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from geochange.io.writing.styles import COLOURS
+from geochange.outputs.styles import COLOURS
 from geochange.report.pictures import date_pictures, shown_bands
 from geochange.results import Preview
 

@@ -1,1 +1,0 @@
-"""Pixels of both dates on the output grid, with each tile of a file decoded once."""

@@ -1,0 +1,154 @@
+"""Changed regions as polygons: outlined block by block, and written as soon as each is whole."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import rasterio.features
+from affine import Affine
+from numpy.typing import NDArray
+
+from geochange.core.pixels import Bytes, Floats
+from geochange.core.regions import BlockVerdict, Doubles, Numbers, kept_labels, sum_by_label
+from geochange.cube.grids.areas import PixelAreas, transformed
+from geochange.errors import OutputError
+from geochange.grid import Grid, Window
+from geochange.outputs.vector import GEOJSON, GEOPACKAGE, LayerWriter
+
+_BATCH_VERTICES = 500_000
+_LONGEST_EDGE = 32  # pixels; a straight line on the grid is a curve in degrees
+_TRACING = threading.Lock()  # rasterio's tracer swaps the process's warning filters
+
+
+@dataclass(frozen=True)
+class BlockOutlines:
+    """A block's piece of each kept region: its outline as WKB in pixel corners, and its sum of probability x area."""
+
+    window: Window
+    shapes: NDArray[np.object_]
+    weighted_probability: Doubles
+
+
+def check_polygon_path(path: Path, grid: Grid) -> None:
+    if path.suffix.lower() not in GEOPACKAGE + GEOJSON:
+        raise OutputError(f"Cannot write polygons to {path}: the name must end in .gpkg or .geojson.")
+    if path.suffix.lower() in GEOJSON and PixelAreas.of(grid) is None:
+        raise OutputError(
+            f"Cannot write {path}: GeoJSON is in longitude and latitude, and the inputs are not georeferenced. "
+            "Use a name that ends in .gpkg."
+        )
+
+
+def outline_block(
+    mask: Bytes, probability: Floats, window: Window, verdict: BlockVerdict, areas: Doubles | float
+) -> BlockOutlines:
+    """`mask` is the block's, before or after `drop_small`; `areas` is what `label_block` was given."""
+    import shapely
+
+    if not (count := len(verdict.regions)):
+        return BlockOutlines(window, np.empty(0, object), np.empty(0))
+    labels = kept_labels(mask, verdict)
+    corners: list[tuple[float, float]] = []
+    ring_ends, part_ends, owners = [0], [0], []
+    # A ring may not touch itself, so ground joined only by a corner is traced as another part of a multipolygon.
+    with _TRACING:
+        place = Affine.translation(window.left, window.top)
+        for part, label in rasterio.features.shapes(labels, labels > 0, connectivity=4, transform=place):
+            for ring in part["coordinates"]:
+                corners += ring
+                ring_ends.append(len(corners))
+            part_ends.append(len(ring_ends) - 1)
+            owners.append(int(label) - 1)
+    offsets = np.array(ring_ends), np.array(part_ends)
+    parts = shapely.from_ragged_array(shapely.GeometryType.POLYGON, np.array(corners), offsets)
+    order = np.argsort(owners, kind="stable")
+    shapes = shapely.multipolygons(parts[order], indices=np.array(owners)[order])
+    weighted = sum_by_label(labels, count, np.multiply(probability, areas, dtype=np.float64))
+    return BlockOutlines(window, shapely.to_wkb(shapes), weighted)
+
+
+class PolygonWriter:
+    """One feature for each region, with `area_m2` (empty for a plain image) and `mean_probability`."""
+
+    def __init__(
+        self, path: Path, grid: Grid, verdicts: Mapping[Window, BlockVerdict], *, shown_as: Path | None = None
+    ) -> None:
+        self._grid, self._awaited = grid, dict(verdicts)
+        self._has_areas = PixelAreas.of(grid) is not None
+        self._layer = LayerWriter(path, "change", "MultiPolygon", grid.crs, shown_as=shown_as or Path(path.name))
+        self._pieces: defaultdict[int, list[tuple[Any, float]]] = defaultdict(list)
+        self._batch: list[tuple[Any, float, float]] = []
+        self._batch_vertices = 0
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._layer.discard_scratch()
+
+    def add(self, outlines: BlockOutlines) -> None:
+        """Take one block, in any order and from any thread."""
+        import shapely
+
+        shapes = shapely.from_wkb(outlines.shapes)
+        with self._lock:
+            verdict = self._awaited.pop(outlines.window)
+            found = verdict.regions, verdict.areas, verdict.pieces, shapes, outlines.weighted_probability
+            for region, area, count, shape, weighted in zip(*(column.tolist() for column in found), strict=True):
+                self._pieces[region].append((shape, weighted))
+                if len(self._pieces[region]) == count:
+                    pieces, sums = zip(*self._pieces.pop(region), strict=True)
+                    self._batch.append((shape if count == 1 else _joined(pieces), area, sum(sums) / area))
+            self._batch_vertices += int(shapely.get_num_coordinates(shapes).sum())
+            if self._batch_vertices > _BATCH_VERTICES:
+                self._flush()
+
+    def finish(self) -> None:
+        with self._lock:
+            if any(len(verdict.regions) for verdict in self._awaited.values()):
+                raise ValueError("the outlines of some blocks were never added")
+            self._flush()
+            self._layer.finish()
+
+    def _flush(self) -> None:
+        import shapely
+
+        shapes, areas, means = np.array(self._batch, object).reshape(-1, 3).T
+        if self._layer.in_degrees:
+            shapes = shapely.segmentize(shapes, _LONGEST_EDGE)
+        shapes = shapely.transform(shapes, lambda xy: np.column_stack(transformed(self._grid.transform, *xy.T)))
+        fields = {
+            "area_m2": areas.astype(float) if self._has_areas else np.full(len(areas), np.nan),
+            "mean_probability": means.astype(float).round(6),
+        }
+        self._layer.append(shapes, fields)
+        self._batch, self._batch_vertices = [], 0
+
+
+def _joined(pieces: tuple[Any, ...]) -> Any:
+    """One shape, without the corners that the blocks' edges left along its straight sides."""
+    import shapely
+
+    rings, owners = shapely.get_rings(shapely.get_parts(shapely.union_all(pieces)), return_index=True)
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    unclosed = np.r_[ring[1:] == ring[:-1], False]
+    points, ring = points[unclosed], ring[unclosed]
+    before, after = _neighbours(ring)
+    turns = (points[before] != points[after]).all(axis=1)
+    return shapely.multipolygons(
+        shapely.polygons(shapely.linearrings(points[turns], indices=ring[turns]), indices=owners)
+    )
+
+
+def _neighbours(ring: Numbers) -> tuple[Numbers, Numbers]:
+    """For points numbered by their ring, the index of the one before and the one after in the same ring."""
+    first, size = np.searchsorted(ring, ring), np.bincount(ring)[ring]
+    place = np.arange(len(ring)) - first
+    return np.asarray(first + (place - 1) % size, np.int64), np.asarray(first + (place + 1) % size, np.int64)

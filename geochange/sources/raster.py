@@ -1,0 +1,197 @@
+"""A raster's header, and the reading of its stored values."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.io import DatasetReader
+
+from geochange.config.secrets import redact
+from geochange.config.values import MAX_BANDS
+from geochange.errors import InputError
+from geochange.grid import Grid, Window
+from geochange.sources.gdal import current_settings, opened
+from geochange.sources.products.files import raster_in
+from geochange.sources.signatures import forget_remote
+
+Stored = NDArray[Any]
+
+MASK_BAND = -1  # stands for GDAL's own mask band among band indexes
+MAX_PIXELS = 10**12
+_SELF_CONTAINED = (".tif", ".tiff", ".jp2")
+_OWN_MASKS = [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata]  # the second is one colour
+_READ_BYTES = 8 << 20  # one request stays within GDAL's cache, so that a tile is not decoded once for each band
+
+
+@dataclass(frozen=True)
+class StoredBand:
+    name: str | None
+    dtype: str
+    nodata: float | None = None
+    scale: float = 1.0
+    offset: float = 0.0
+    tagged_alpha: bool = False
+    has_palette: bool = False  # of colours, not of greys
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """What is known of a file, or of an array, without reading a pixel. Bands count from 0."""
+
+    path: str = field(repr=False)  # for an array, a name
+    grid: Grid
+    bands: tuple[StoredBand, ...]
+    tile: tuple[int, int]  # the least that can be decoded
+    has_mask_band: bool = False
+    files: tuple[str, ...] = field(default=(), repr=False)  # all that reading it touches; none for an array
+    settings: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def label(self) -> str:
+        return redact(self.path)
+
+    @property
+    def is_array(self) -> bool:
+        return not self.files
+
+    @property
+    def is_compound(self) -> bool:
+        """Whether it may be put together from several files, as a VRT is, so that its tiles lie anywhere."""
+        return len([file for file in self.files if not file.lower().endswith((".xml", ".ovr", ".msk", ".hdr"))]) > 1
+
+    @property
+    def names(self) -> list[str | None]:
+        return [band.name for band in self.bands]
+
+    def __post_init__(self) -> None:
+        if self.grid.window.size > MAX_PIXELS:
+            size = f"{self.grid.width:,} x {self.grid.height:,}"
+            raise InputError(f"{self.label} is {size} pixels, over the limit of 10^12. Split it into tiles.")
+        if len(self.bands) > MAX_BANDS:
+            count = f"{len(self.bands):,} bands"
+            raise InputError(f"{self.label} has {count}, over the limit of {MAX_BANDS:,}. Keep fewer in the file.")
+        if any("complex" in band.dtype for band in self.bands):
+            raise InputError(f"{self.label} holds complex values. Convert it to amplitude or power, and set sar.")
+
+    def empty(self, indexes: Sequence[int], window: Window) -> Stored:
+        dtype = "uint8" if indexes[0] == MASK_BAND else self.bands[indexes[0]].dtype
+        return np.empty((len(indexes), *window.shape), dtype)
+
+    def read_into(self, out: Stored, dataset: DatasetReader, indexes: Sequence[int], window: Window) -> None:
+        if dataset.shape != self.grid.window.shape or dataset.count != len(self.bands):
+            raise InputError(f"{self.label} is not the file that the job was planned on. Is it still being written?")
+        tile_bytes = math.prod(self.tile) * len(self.bands) * out.itemsize
+        across = min(max(1, _READ_BYTES // tile_bytes), window.shape[1] // self.tile[1] + 1)
+        down = max(1, _READ_BYTES // (tile_bytes * across))
+        for part in window.split(down * self.tile[0], across * self.tile[1]):
+            rows, cols = part.within(window)
+            bounds = (part.top, part.bottom), (part.left, part.right)
+            if indexes[0] == MASK_BAND:
+                out[0, rows, cols] = dataset.read_masks(1, window=bounds)
+            else:
+                dataset.read([index + 1 for index in indexes], window=bounds, out=out[:, rows, cols])
+
+
+class SeveralRasters(InputError):
+    """A container, such as a netCDF file with a variable for each band."""
+
+    def __init__(self, label: str, inside: Sequence[str]) -> None:
+        listed = "".join(f"\n  {name}" for name in inside[:12])
+        super().__init__(redact(f"{label} has no bands of its own. Give one of the rasters inside it:{listed}"))
+        self.inside = {name.rpartition(":")[2].strip('/"'): name for name in inside}
+
+
+def read_header(path: str) -> Raster:
+    path, settings = raster_in(path), current_settings()
+    forget_remote(path)
+    with opened(path, settings) as dataset:
+        _refuse_unusable(dataset, redact(path))
+        tags = dataset.descriptions, dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets
+        alphas = [meaning == ColorInterp.alpha for meaning in dataset.colorinterp]
+        palettes = [
+            meaning == ColorInterp.palette and _is_coloured(dataset, number)
+            for number, meaning in enumerate(dataset.colorinterp, 1)
+        ]
+        bands = tuple(StoredBand(*band) for band in zip(*tags, alphas, palettes, strict=True))
+        placed = dataset.crs and dataset.transform != Affine.identity()
+        grid = Grid(dataset.height, dataset.width, dataset.transform, dataset.crs.to_wkt() if placed else None)
+        has_mask_band = dataset.mask_flag_enums[0] in _OWN_MASKS
+        files, tile = _sources(dataset, settings, {path})
+    return Raster(path, grid, bands, tile, has_mask_band, tuple(files) or (path,), settings)
+
+
+def _is_coloured(dataset: DatasetReader, number: int) -> bool:
+    with suppress(ValueError):  # tagged as a palette, with none
+        return any(len(set(colour[:3])) > 1 for colour in dataset.colormap(number).values())
+    return False
+
+
+def _sources(dataset: DatasetReader, settings: dict[str, str], seen: set[str]) -> tuple[list[str], tuple[int, int]]:
+    """Every file behind a dataset, and the tile shape that matters: for a VRT, that of its first source."""
+    files, tile = list(dataset.files), dataset.block_shapes[0]
+    if dataset.driver == "VRT":
+        for position, source in enumerate(name for name in dataset.files if name != dataset.name):
+            forget_remote(source)
+            # A GeoTIFF is whole in itself. Other formats lean on further files, which must be listed too.
+            if source not in seen and (position == 0 or not source.lower().endswith(_SELF_CONTAINED)):
+                seen.add(source)
+                # A raw file is no raster by itself, and a source that is lost fails when it is read.
+                with suppress(InputError), opened(source, settings) as inner:
+                    inner_files, inner_tile = _sources(inner, settings, seen)
+                    files += inner_files
+                    tile = inner_tile if position == 0 else tile
+    return list(dict.fromkeys(files)), tile
+
+
+def _refuse_unusable(dataset: DatasetReader, label: str) -> None:
+    if not dataset.count:
+        raise SeveralRasters(label, dataset.subdatasets)
+    if dataset.transform == Affine.identity() and (dataset.gcps[0] or dataset.rpcs):
+        raise InputError(
+            f"{label} is georeferenced only by control points or RPCs, as raw Sentinel-1 is.\n"
+            "It needs terrain correction (orthorectification) first."
+        )
+    if not (math.isfinite(sum(dataset.transform)) and dataset.transform.determinant):
+        raise InputError(f"{label} has pixels of no size. Repair its georeferencing.")
+    # GDAL reads the missing end of an ENVI file as zeros.
+    if dataset.driver == "ENVI" and os.access(dataset.name, os.R_OK):
+        header = dataset.tags(ns="ENVI")
+        needed = dataset.count * math.prod(dataset.shape) * np.dtype(dataset.dtypes[0]).itemsize
+        needed += int(re.sub(r"\D", "", header.get("header_offset", "")) or 0)
+        if header.get("file_compression", "0") == "0" and Path(dataset.name).stat().st_size < needed:
+            raise InputError(f"{label} is shorter than its header says. Copy or download it again.")
+
+
+@functools.lru_cache(maxsize=64)
+def is_transparency(raster: Raster, index: int) -> bool:
+    """Whether a band tagged alpha holds only 0 and one opaque value. GDAL also gives the tag to near infrared."""
+    if not raster.bands[index].tagged_alpha:
+        return False
+    for count in (2, 4, 8, 16, 32):
+        stored = glimpse(raster, index, count)
+        opaque = np.unique(stored[stored != 0])
+        if opaque.size > 1 or (opaque.size and count > 2):
+            break
+    return opaque.size <= 1
+
+
+def glimpse(raster: Raster, index: int, count: int = 4) -> Stored:
+    """A band's stored values in `count` by `count` small windows, as one row."""
+    parts = []
+    with opened(raster.path, raster.settings) as dataset:
+        for window in raster.grid.window.spread(count, count, 64):
+            parts.append(raster.empty([index], window))
+            raster.read_into(parts[-1], dataset, [index], window)
+    return np.concatenate([part.ravel() for part in parts])
