@@ -27,7 +27,7 @@ def run(before, after, valid=None, stride=128, **settings):
     recipe, (height, width) = Recipe(**settings), before.shape[1:]
     corners = [(top, left) for top in range(0, height, stride) for left in range(0, width, stride)]
     difference = learn([window(before, after, valid, *corner, 128) for corner in corners], recipe)
-    image = difference.image(window(before, after, valid))
+    image = difference.of(window(before, after, valid))
     decision = decide(Histogram.of(image), difference, recipe)
     return Run(decision.mask(decision.grades(image)), image, difference, decision)
 

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from geochange.core.pixels import Floats, Pixels
+import numpy as np
+
+from geochange.core.pixels import Bytes, Floats, Pixels
 
 Footing = Literal["firm", "narrow", "none"]
 """How much of the sample is surely unchanged. Unless the footing is firm, the sample has already shown change."""
@@ -12,10 +14,12 @@ Footing = Literal["firm", "narrow", "none"]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Difference(ABC):
-    """Turns any window of a pair into its difference image.
+    """A fitted stage that turns any window of a pair into its difference image. It is small and picklable.
 
-    `halo` is how many pixels away a value can be felt. If `noise_bands` is not 0, the image combines that many bands
-    and noise alone gives values near 1. `facts` and `notes` are for the summary.
+    It has two parts, so that halos are taken from a few planes and never from the inputs: `planes` sees each pixel
+    alone, and `image` sees the planes up to `halo` pixels around. Neither may estimate anything from its window.
+    If `noise_bands` is not 0, the image combines that many bands and noise alone gives values near 1. `facts` and
+    `notes` are for the summary.
     """
 
     halo: int = 0
@@ -26,16 +30,29 @@ class Difference(ABC):
 
     @property
     def takes_integers(self) -> bool:
-        """Whether `image` also accepts values that are still integers, which halves the memory it has to go through."""
+        """Whether `planes` also accepts values that are still integers, which halves the memory it goes through."""
         return False
 
     @abstractmethod
-    def image(self, pixels: Pixels) -> Floats:
-        """(row, col), high where the ground changed and NaN where it is missing. May overwrite `pixels.values`."""
+    def planes(self, pixels: Pixels) -> Floats:
+        """(plane, row, col), NaN where missing. It uses no neighbour, and may overwrite `pixels.values`."""
+
+    def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
+        """The difference image, (row, col), high where the ground changed and NaN where it is missing.
+
+        With it comes the `Cause` of each pixel that the stage sets aside, 0 elsewhere, or None if it sets none aside.
+        Those pixels end as nodata whatever the image holds. It may overwrite `planes`.
+        """
+        return planes[0], None
 
     @abstractmethod
     def delta(self, pixels: Pixels) -> Floats:
         """(band, row, col): after minus before, normalised but not smoothed, NaN where missing."""
+
+    def of(self, pixels: Pixels) -> Floats:
+        """Both parts at once, NaN where a pixel is missing or set aside."""
+        image, causes = self.image(self.planes(pixels))
+        return image if causes is None else np.where(causes, np.float32(np.nan), image)
 
     def describe(self) -> dict[str, Any]:
         """What was learnt, as plain values."""

@@ -22,6 +22,14 @@ def missing_as_nan(image: Floats, valid: Flags) -> Floats:
     return image
 
 
+def nan_as_zero(planes: Floats) -> Flags:
+    """Overwrite the missing pixels of (plane, row, col) with 0, and say which pixels are valid."""
+    valid: Flags = planes[0] == planes[0]
+    if not valid.all():
+        np.copyto(planes, 0, where=~valid)
+    return valid
+
+
 class Smoother:
     """Weighted means over the valid pixels of one window. Missing pixels must hold finite values."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from geochange.core.difference import Difference
 from geochange.core.filters import Smoother
-from geochange.core.pixels import Floats, Pixels
+from geochange.core.pixels import Bytes, Floats, Pixels
 from geochange.core.points import Doubles
 from geochange.core.radiometry import Radiometry
 
@@ -94,8 +94,11 @@ class Mosaic(Difference):
             notes=(*method.notes, note),
         )
 
-    def image(self, pixels: Pixels) -> Floats:
-        return self.method.image(self.tiles.levelled(pixels))
+    def planes(self, pixels: Pixels) -> Floats:
+        return self.method.planes(self.tiles.levelled(pixels))
+
+    def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
+        return self.method.image(planes)
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.method.delta(self.tiles.levelled(pixels))

@@ -12,7 +12,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from geochange.core.filters import Smoother, missing_as_nan, reach
+from geochange.core.filters import Smoother, missing_as_nan, nan_as_zero, reach
 from geochange.core.linear import Linear
 from geochange.core.pixels import Floats, Pixels
 
@@ -72,13 +72,16 @@ class Strength:
         if self.sign:  # a move the other way looks like noise
             np.minimum(out, 1, out=out, where=residual.sum(axis=0) * self.sign < 0)
 
-    def image(self, pixels: Pixels, despeckled: bool = False) -> Floats:
+    def planes(self, pixels: Pixels) -> Floats:
+        return missing_as_nan(self.of(pixels.values), pixels.valid)[None]
+
+    def image(self, planes: Floats, despeckled: bool = False) -> Floats:
         """The strength, drawn towards that of its surroundings, but too little to erase a road or grow a rim."""
-        alone, smoother = self.of(pixels.values), Smoother(pixels.valid)
+        alone, smoother = planes[0], Smoother(valid := nan_as_zero(planes))
         near = alone if despeckled else smoother.gaussian(alone, _NEAR_SIGMA)
         share = _WIDE_SHARE_DESPECKLED if despeckled else _WIDE_SHARE
         pull = smoother.square(near, _WIDE_RADIUS)
         cv2.addWeighted(near, 1 - share, pull, share, 0, dst=pull)
         pull -= alone
         alone += pull.clip(-_PULL, _PULL, out=pull)
-        return missing_as_nan(alone, pixels.valid)
+        return missing_as_nan(alone, valid)

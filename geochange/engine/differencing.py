@@ -97,9 +97,11 @@ class DifferenceImage:
             glimpses.append(thumbnail.of_dates(_cropped(pixels, inner), cell))
         if causes is not None and causes[inner].all():
             return causes[inner] + np.uint16(MISSING_CODE)
-        codes = encode(self.difference.image(pixels), self.centre)[inner]
-        if causes is not None:
-            np.copyto(codes, causes[inner] + np.uint16(MISSING_CODE), where=causes[inner] > 0)
+        image, set_aside = self.difference.image(self.difference.planes(pixels))
+        codes = encode(image, self.centre)[inner]
+        for found in (set_aside, causes):
+            if found is not None:
+                np.copyto(codes, found[inner] + np.uint16(MISSING_CODE), where=found[inner] > 0)
         return codes
 
 

@@ -146,6 +146,6 @@ def _centre(plan: Plan, difference: Difference, sample: Sample) -> float:
         return plan.job.decision.threshold
 
     def image(window: Pixels) -> Floats:
-        return difference.image(replace(window, values=window.values.copy()))[::2, ::2].ravel()
+        return difference.of(replace(window, values=window.values.copy()))[::2, ::2].ravel()
 
     return centre_of(np.concatenate([image(window) for window in evenly(sample.windows, _CENTRE_WINDOWS)]))

@@ -33,7 +33,7 @@ def test_a_window_across_a_seam_matches_the_whole():
     before, after, _ = mosaic(0.08)
     found = run(before, after)
     halo = found.difference.halo
-    part = found.difference.image(window(before, after, None, 250 - halo, 300 - halo, 80 + 2 * halo))
+    part = found.difference.of(window(before, after, None, 250 - halo, 300 - halo, 80 + 2 * halo))
     np.testing.assert_allclose(part[halo:-halo, halo:-halo], found.image[250:330, 300:380], rtol=1e-3)
 
 

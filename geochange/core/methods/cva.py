@@ -20,8 +20,11 @@ class ChangeVector(Difference):
     def takes_integers(self) -> bool:
         return True
 
-    def image(self, pixels: Pixels) -> Floats:
-        return self.comparison.strength.image(pixels)
+    def planes(self, pixels: Pixels) -> Floats:
+        return self.comparison.strength.planes(pixels)
+
+    def image(self, planes: Floats) -> tuple[Floats, None]:
+        return self.comparison.strength.image(planes), None
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.comparison.delta(pixels)

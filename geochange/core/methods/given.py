@@ -17,8 +17,8 @@ _RADIUS = 2
 
 @dataclass(frozen=True, eq=False)
 class Given(Difference):
-    def image(self, pixels: Pixels) -> Floats:
-        return missing_as_nan(pixels.values[0], pixels.valid)
+    def planes(self, pixels: Pixels) -> Floats:
+        return missing_as_nan(pixels.values, pixels.valid)
 
     def delta(self, pixels: Pixels) -> Floats:
         return missing_as_nan(pixels.values.copy(), pixels.valid)

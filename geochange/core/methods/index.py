@@ -34,8 +34,11 @@ def as_index(pixels: Pixels) -> Pixels:
 class IndexChange(Difference):
     comparison: Comparison
 
-    def image(self, pixels: Pixels) -> Floats:
-        return self.comparison.strength.image(as_index(pixels))
+    def planes(self, pixels: Pixels) -> Floats:
+        return self.comparison.strength.planes(as_index(pixels))
+
+    def image(self, planes: Floats) -> tuple[Floats, None]:
+        return self.comparison.strength.image(planes), None
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.comparison.delta(as_index(pixels))

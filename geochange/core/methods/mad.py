@@ -36,8 +36,11 @@ class Alteration(Difference):
     strength: Strength
     departure: Linear
 
-    def image(self, pixels: Pixels) -> Floats:
-        return self.strength.image(pixels)
+    def planes(self, pixels: Pixels) -> Floats:
+        return self.strength.planes(pixels)
+
+    def image(self, planes: Floats) -> tuple[Floats, None]:
+        return self.strength.image(planes), None
 
     def delta(self, pixels: Pixels) -> Floats:
         return missing_as_nan(self.departure.of_image(pixels.values), pixels.valid)

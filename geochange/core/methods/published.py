@@ -28,14 +28,14 @@ class Magnitude(Difference):
     def takes_integers(self) -> bool:
         return not (self.convert or self.radiometry)
 
-    def image(self, pixels: Pixels) -> Floats:
+    def planes(self, pixels: Pixels) -> Floats:
         pixels = self.convert(pixels) if self.convert else pixels
         delta = np.subtract(self._after(pixels), pixels.before, dtype=np.float32)
         length: Floats = np.einsum("brc,brc->rc", delta, delta)
         np.sqrt(length, out=length)
         if self.sign:
             np.minimum(length, self.usual, out=length, where=delta.sum(axis=0) * self.sign < 0)
-        return missing_as_nan(length, pixels.valid)
+        return missing_as_nan(length, pixels.valid)[None]
 
     def delta(self, pixels: Pixels) -> Floats:
         pixels = self.convert(pixels) if self.convert else pixels

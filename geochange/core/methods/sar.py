@@ -9,8 +9,8 @@ import numpy as np
 
 from geochange.core.comparison import Comparison, compare
 from geochange.core.difference import Difference
-from geochange.core.filters import Smoother, reach
-from geochange.core.pixels import Floats, Pixels
+from geochange.core.filters import Smoother, missing_as_nan, nan_as_zero, reach
+from geochange.core.pixels import Flags, Floats, Pixels
 from geochange.core.points import Doubles, draw_points
 from geochange.core.radiometry import Radiometry
 from geochange.core.recipe import Recipe, SarUnit
@@ -55,11 +55,14 @@ class Backscatter:
         return replace(pixels, values=self._log(self.amplitude(pixels.values)))
 
     def despeckled(self, pixels: Pixels) -> Pixels:
+        return replace(pixels, values=self.smoothed(self.amplitude(pixels.values), pixels.valid))
+
+    def smoothed(self, bands: Floats, valid: Flags) -> Floats:
         """Decibels of the local mean amplitude. A mean of logarithms would be dragged down by dark speckle."""
-        smoother, bands = Smoother(pixels.valid), self.amplitude(pixels.values)
+        smoother = Smoother(valid)
         for band in bands:
             band[:] = self._log(smoother.gaussian(band, _SPECKLE_SIGMA))
-        return replace(pixels, values=bands)
+        return bands
 
     def _log(self, amplitude: Floats) -> Floats:
         np.log(amplitude.clip(self.darkest, None, out=amplitude), out=amplitude)
@@ -72,8 +75,13 @@ class LogRatio(Difference):
     backscatter: Backscatter
     comparison: Comparison
 
-    def image(self, pixels: Pixels) -> Floats:
-        return self.comparison.strength.image(self.backscatter.despeckled(pixels), despeckled=True)
+    def planes(self, pixels: Pixels) -> Floats:
+        return missing_as_nan(self.backscatter.amplitude(pixels.values), pixels.valid)
+
+    def image(self, planes: Floats) -> tuple[Floats, None]:
+        valid, strength = nan_as_zero(planes), self.comparison.strength
+        despeckled = Pixels(self.backscatter.smoothed(planes, valid), valid, len(planes) // 2)
+        return strength.image(strength.planes(despeckled), despeckled=True), None
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.comparison.delta(self.backscatter.decibels(pixels))
