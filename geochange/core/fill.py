@@ -1,82 +1,118 @@
-"""Telling untagged fill from measurements that happen to have the same value."""
+"""Untagged fill: the stored values that stand for no measurement, and where in a block they lie."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import reduce
+from typing import Any, Literal
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-_CROWD = 0.01  # pixels next to a value, for each that holds it, above which real values reach it
-_FEW = 100
-_BORDER_SHARE = 0.15  # of the rim: most of one side
-_UNBROKEN, _ABRUPT = 0.85, 0.7  # shares of a border
+from geochange.core.pixels import Flags
+from geochange.core.validity import buffered, may_hold
+from geochange.grid import Window
+
+SOLID = 5  # the side of the smallest square that counts as an area, and not as speckle
+
+# Takes a test of one band's stored values, and whether one band is enough. Gives the pixels that pass, or None.
+Finder = Callable[[Callable[[NDArray[Any]], Flags], bool], Flags | None]
 
 
-def fill_candidates(dtype: str, zero_is_measured: bool) -> tuple[float, ...]:
-    """The values that software pads a scene with, without always saying so."""
-    if np.dtype(dtype).kind == "f":
-        lowest, highest = float(np.finfo(np.float32).min), float(np.finfo(np.float32).max)
-        extremes = [lowest, highest] if np.dtype(dtype).itemsize >= 4 else []
-        extremes += [float(np.finfo(dtype).min), float(np.finfo(dtype).max)]
-    else:
-        extremes = [np.iinfo(dtype).min, np.iinfo(dtype).max]
-    values = {0, *extremes, *([-9999] if min(extremes) < -9999 else [])}
-    return tuple(sorted(values - {0} if zero_is_measured else values))
+@dataclass(frozen=True, eq=False)
+class Zone:
+    """A part of the scene, known at the sampled `rows` and `cols`. Pixels between them take the next one's answer."""
+
+    rows: NDArray[np.int64]
+    cols: NDArray[np.int64]
+    bits: NDArray[np.uint8]  # packed, since it travels with every task
+
+    def covers(self, window: Window) -> Flags:
+        rows = np.searchsorted(self.rows[:-1], np.arange(window.top, window.bottom))
+        cols = np.searchsorted(self.cols[:-1], np.arange(window.left, window.right))
+        return np.unpackbits(self.bits[rows], axis=1).view(bool)[:, cols]
 
 
 @dataclass(frozen=True)
-class FillEvidence:
-    """Stored values of the bands of one file.
+class Fill:
+    """One kind of fill in a date.
 
-    `stored` is a sample shaped (band, pixel), without tagged nodata. Each of `rims` is a stretch of the scene's edge,
-    shaped (band, line, depth), whose lines run inwards.
+    Where real ground has the same value, `zone` confines it. Where compression or resampling has blurred its edge,
+    the pixels within `fringe` of it whose values are within `tolerance` go too.
     """
 
-    stored: NDArray[Any]
-    rims: Sequence[NDArray[Any]]
-    candidates: Sequence[float]
+    value: float
+    held: Literal["in every band", "in any band", "or less in every band"] = "in every band"
+    zone: Zone | None = None
+    fringe: int = 0
+    tolerance: float = 0.0
 
-    def is_fill(self, value: float, *, is_difference: bool) -> bool:
-        if not self._real.size:
+    def __str__(self) -> str:
+        where = "of a border " if self.zone else ""
+        return f"pixels {where}that are {self.value:g} {self.held}" + (", and their blurred edge," * bool(self.fringe))
+
+    @property
+    def halo(self) -> int:
+        return SOLID + self.fringe if self.fringe or self.held == "or less in every band" else 0
+
+    def may_be_in(self, bands: Sequence[NDArray[Any]]) -> bool:
+        """False only if it is nowhere, which is quick to tell."""
+        if self.halo:
             return True
-        distance = _distance(self._real, value)
-        # A difference image is often stretched to its type's top, which then marks the strongest change.
-        if is_difference and value > 0:
-            return bool(0 < np.ptp(distance) < distance.min())
-        reach = max(3 * self._level, (0.001 if self.stored.dtype.kind == "f" else 0.01) * float(np.median(distance)))
-        spike = np.count_nonzero((self.stored == value).all(0))
-        if self.stored.itemsize == 1 and spike < _FEW:  # a picture's thin tails skip levels, the bright one many
-            reach = max(reach, (0.4 if value > 0 else 0.1) * float(np.median(distance)))
-        # Real values that reach it, as dark water reaches 0, also crowd the levels next to it. Fill is a lone spike.
-        return bool(np.count_nonzero(distance <= reach) <= _CROWD * spike) or self._is_border(value, reach)
+        return any(may_hold(band, self.value) for band in (bands if self.held == "in any band" else bands[:1]))
 
-    @cached_property
-    def _real(self) -> NDArray[Any]:
-        return self.stored[:, ~np.any([(self.stored == value).all(0) for value in self.candidates], axis=0)]
-
-    @cached_property
-    def _level(self) -> float:
-        """The usual step between neighbouring values."""
-        levels = np.unique(self._real[0, :: 1 + self._real.shape[1] // 5000]).astype(np.float64)
-        return float(np.median(np.diff(levels))) if levels.size > 1 else 0.0
-
-    def _is_border(self, value: float, reach: float) -> bool:
-        """A border lies unbroken along the edge and ends abruptly, where shadows and water fade in and out."""
-        lines = started = unbroken = abrupt = 0
-        for rim in self.rims:
-            holds = (rim == value).all(0)
-            starts = holds[:, 0]
-            first_other = rim[:, np.arange(len(holds)), holds.argmin(1)]
-            lines += len(starts)
-            started += int(starts.sum())
-            unbroken += int(np.sum(starts & np.append(starts[1:], True)))
-            abrupt += int(np.sum(starts & (holds.all(1) | ~(_distance(first_other, value) <= reach))))
-        return bool(started > _BORDER_SHARE * lines and unbroken > _UNBROKEN * started and abrupt > _ABRUPT * started)
+    def find(self, where: Finder, window: Window) -> Flags | None:
+        """The fill in `window`, or None. It is right from `halo` pixels inwards."""
+        inside = self.zone.covers(window) if self.zone else None
+        if inside is not None and not inside.any():
+            return None
+        if self.held == "or less in every band":
+            flags = where(lambda band: band <= self.value, False)
+            flags = None if flags is None else buffered(majority(flags), 2)
+        else:
+            flags = where(lambda band: band == self.value, self.held == "in any band")
+        if flags is not None and self.fringe:
+            low, high = self.value - self.tolerance, self.value + self.tolerance
+            near = where(lambda band: (band >= low) & (band <= high), self.held == "in any band")
+            assert near is not None
+            flags = flags | buffered(buffered(solid(flags, 3), self.fringe + 1) & near, 1)
+        if flags is not None and inside is not None:
+            flags = flags & inside
+        return flags if flags is not None and flags.any() else None
 
 
-def _distance(stored: NDArray[Any], value: float) -> NDArray[np.float64]:
-    """How far each pixel of (band, pixel) is from holding `value` in every band."""
-    with np.errstate(over="ignore"):
-        return np.asarray(np.abs(stored.astype(np.float64) - value).max(0).clip(max=1e300))  # so a median is finite
+def fill_candidates(dtypes: set[str], zero_is_measured: bool) -> tuple[Fill, ...]:
+    """What software pads a scene with. These count until the sample speaks against them, as it may miss a thin line."""
+    values = reduce(set.intersection, map(_padding_values, dtypes)) - ({0} if zero_is_measured else set())
+    return tuple(Fill(value, "in any band" if 255 < abs(value) < 1e30 else "in every band") for value in sorted(values))
+
+
+def _padding_values(dtype: str) -> set[float]:
+    if np.dtype(dtype).kind == "f":
+        floats = {dtype, "float32"} if np.dtype(dtype).itemsize >= 4 else {dtype}
+        extremes = [sign * float(np.finfo(name).max) for name in floats for sign in (-1, 1)]
+    else:
+        extremes = [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    return {0, *extremes, *([-9999] if min(extremes) < -9999 else [])}
+
+
+def flagged(bands: Sequence[NDArray[Any]], test: Callable[[NDArray[Any]], Flags], in_any: bool) -> Flags | None:
+    """Where every band passes `test`, or any band; None if nowhere."""
+    flags = test(bands[0])
+    for band in bands[1:]:
+        if not (in_any or flags.any()):
+            return None
+        flags = flags | test(band) if in_any else flags & test(band)
+    return flags if flags.any() else None
+
+
+def solid(flags: Flags, side: int = SOLID) -> Flags:
+    """The flags without speckle: their morphological opening."""
+    square = np.ones((side, side), np.uint8)
+    return cv2.morphologyEx(np.ascontiguousarray(flags).view(np.uint8), cv2.MORPH_OPEN, square).view(bool)
+
+
+def majority(flags: Flags) -> Flags:
+    return cv2.medianBlur(np.ascontiguousarray(flags).view(np.uint8), SOLID).view(bool)

@@ -49,16 +49,6 @@ def may_hold(stored: NDArray[Any], value: float) -> bool:
     return not (float(stored.min()) > value if value <= 0 else float(stored.max()) < value)
 
 
-def holding(stored: Sequence[NDArray[Any]], value: float) -> Flags | None:
-    """Where every band holds `value`; None if nowhere."""
-    flags = None
-    for band in stored:
-        flags = band == value if flags is None else flags & (band == value)
-        if not flags.any():
-            return None
-    return flags
-
-
 def rounding_origin(stored: NDArray[Any], scale: float, offset: float) -> float | None:
     """If a band's values lie too far from zero for `float32` to tell them apart, a round number in their midst."""
     if not stored.size or (np.can_cast(stored.dtype, np.float32) and not offset):
@@ -73,9 +63,9 @@ def rounding_origin(stored: NDArray[Any], scale: float, offset: float) -> float 
     return round(float(middle), -math.floor(math.log10(spread)))
 
 
-def classed(stored: NDArray[Any], values: Sequence[int], bits: Sequence[int]) -> Flags:
-    """Where a quality layer holds one of `values`, or has one of `bits` set."""
-    flags = np.zeros(stored.shape, bool)
+def classed(stored: NDArray[Any], values: Sequence[int], bits: Sequence[int], below: float | None = None) -> Flags:
+    """Where a quality layer holds one of `values`, has one of `bits` set, or is under `below`."""
+    flags = np.zeros(stored.shape, bool) if below is None else stored < below
     for value in values:
         flags |= stored == value
     if bits:

@@ -9,9 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from geochange.core.fill import Fill
 from geochange.core.pixels import Bytes, Flags, Floats, Pixels
-from geochange.core.validity import Cause, buffered, classed, holding, may_hold, missing
-from geochange.cube.grids.placement import Placement, View, place
+from geochange.core.recipe import SarUnit
+from geochange.core.validity import Cause, buffered, classed, missing
+from geochange.cube.filled import find_fill
+from geochange.cube.grids.placement import Placement, place
 from geochange.cube.loader import Loader
 from geochange.cube.sampled_tiles import SampledTiles
 from geochange.grid import Grid, Window
@@ -43,15 +46,17 @@ class SceneReader:
 
     date: Scene
     grid: Grid
-    fills: tuple[float, ...] = ()
+    fills: tuple[Fill, ...] = ()
     shift: tuple[int, int] = (0, 0)
+    sar: SarUnit | None = None
 
     @cached_property
     def layers(self) -> dict[tuple[Raster, int], Layer]:
         """The layer that holds each band and screen."""
         groups: dict[tuple[Raster, str], set[int]] = defaultdict(set)
         buffers: dict[tuple[Raster, str], int] = defaultdict(int)
-        wanted = [(band.raster, band.index, 0) for band in self.date.bands]
+        halo = max((fill.halo for fill in self.fills), default=0)
+        wanted = [(band.raster, band.index, halo) for band in self.date.bands]
         wanted += [(screen.raster, screen.index, screen.buffer) for screen in self.date.screens]
         for raster, index, buffer in wanted:
             group = raster, "mask" if index == MASK_BAND else raster.bands[index].dtype
@@ -75,17 +80,19 @@ class ScenePatch:
     def __init__(self, reader: SceneReader, stored: dict[Layer, tuple[Stored, Window]]) -> None:
         self._reader, self._stored = reader, stored
         self._bands = [self._find(band.raster, band.index) for band in reader.date.bands]
-        self.fills_seen: set[float] = set()
+        self.fills_seen: set[str] = set()
 
     @cached_property
     def _has_gaps(self) -> bool:
-        """Whether any value may be missing or fill. Most blocks have none, and then no cell need look for them."""
-        bands, (_, first, _) = self._reader.date.bands, self._bands[0]
-        if any(may_hold(first, value) for value in self._reader.fills):
-            return True
+        """Whether any value is missing. Most blocks have none, and then no cell need look for them."""
+        bands = self._reader.date.bands
         return any(
             missing(values, band.nodata) is not None for band, (_, values, _) in zip(bands, self._bands, strict=True)
         )
+
+    @cached_property
+    def _fills(self) -> list[Fill]:
+        return [fill for fill in self._reader.fills if fill.may_be_in([values for _, values, _ in self._bands])]
 
     def _find(self, raster: Raster, index: int) -> tuple[Layer, Stored, Window]:
         layer = self._reader.layers[raster, index]
@@ -108,12 +115,10 @@ class ScenePatch:
     def write(self, window: Window, out: Floats) -> Iterator[tuple[Cause, Flags]]:
         """Put the scaled bands in `out`, and yield the pixels to remove, by cause."""
         views = {layer: layer.placement.at(window) for layer in self._stored}
-        cuts: dict[Layer, list[Stored]] = defaultdict(list)
         there = {layer: views[layer].source.clipped(held) for layer, (_, held) in self._stored.items()}
         absent: dict[Layer, Flags] = {}
         for band, (layer, values, held), target in zip(self._reader.date.bands, self._bands, out, strict=True):
             cut = values[there[layer].within(held)]
-            cuts[layer].append(cut)
             if (flags := missing(cut, band.nodata) if self._has_gaps else None) is not None:
                 absent[layer] = absent[layer] | flags if layer in absent else flags
             with np.errstate(over="ignore", invalid="ignore"):
@@ -124,10 +129,10 @@ class ScenePatch:
                 yield Cause.MISSING, outside
             if layer in absent:
                 yield Cause.MISSING, view.touched(absent[layer], there[layer])
-        for value in self._reader.fills if self._has_gaps else ():
-            if (fill := _fill(value, cuts, views, there)) is not None:
-                self.fills_seen.add(value)
-                yield Cause.FILL, fill
+        for fill in self._fills:
+            if (flags := find_fill(fill, self._bands, window, self._reader.shift)) is not None:
+                self.fills_seen.add(str(fill))
+                yield Cause.FILL, flags
         yield from self._screened(window)
 
     def _screened(self, window: Window) -> Iterator[tuple[Cause, Flags]]:
@@ -136,7 +141,7 @@ class ScenePatch:
             wider = window.grown(screen.buffer)
             view = layer.placement.at(wider)
             there = view.source.clipped(held)
-            flags = classed(values[there.within(held)], screen.values, screen.bits)
+            flags = classed(values[there.within(held)], screen.values, screen.bits, screen.below)
             if flags.any():
                 yield screen.cause, buffered(view.touched(flags, there), screen.buffer)[window.within(wider)]
 
@@ -149,19 +154,6 @@ def _scale(stored: Stored, band: Band, out: Floats) -> None:
         out += band.offset
     else:  # rounded only after the offset has brought it near zero
         out[:] = stored * band.scale + band.offset
-
-
-def _fill(
-    value: float, cuts: dict[Layer, list[Stored]], views: dict[Layer, View], there: dict[Layer, Window]
-) -> Flags | None:
-    """Where every band of the date holds `value`."""
-    everywhere = None
-    for layer, bands in cuts.items():
-        if (flags := holding(bands, value)) is None:
-            return None
-        placed = views[layer].touched(flags, there[layer])
-        everywhere = placed if everywhere is None else everywhere & placed
-    return everywhere
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geochange.core.fill import FillEvidence
+from geochange.core.borders import Excerpt
+from geochange.core.fill import Fill
+from geochange.core.fill_evidence import FillEvidence
 from geochange.core.validity import missing, rounding_origin
+from geochange.cube.grids.placement import nearest
 from geochange.cube.reader import ScenePatch, SceneReader
 from geochange.errors import InputError
 from geochange.grid import Window
@@ -17,7 +19,6 @@ from geochange.sources.raster import Stored
 from geochange.sources.scene import Band
 
 _STEP = 4  # output pixels between the values that are kept
-_RIM_DEPTH = 128
 
 
 @dataclass(frozen=True)
@@ -25,20 +26,26 @@ class StoredSample:
     """One window of the bands of one layer, as `FillEvidence` takes them."""
 
     values: Stored
-    rims: list[Stored]
+    excerpt: Excerpt
 
 
-def stored_samples(date: SceneReader, patch: ScenePatch, is_on_rim: bool) -> list[StoredSample]:
+def stored_samples(date: SceneReader, patch: ScenePatch, window: Window) -> list[StoredSample]:
     """One for each layer."""
     samples, stored = [], patch.stored_bands()
     for group in _groups(date):
         layer, _, held = stored[group[0]]
-        bands, step = [stored[position][1] for position in group], _STEP * math.ceil(layer.placement.ratio)
-        values = np.stack([band[::step, ::step].ravel() for band in bands])
-        tagged = (missing(band, date.date.bands[position].nodata) for band, position in zip(values, group, strict=True))
-        absent = np.any([np.zeros(values.shape[1], bool), *(flags for flags in tagged if flags is not None)], axis=0)
-        rims = _rims(bands, held, layer.source(date.grid.window), step) if is_on_rim and held.size else []
-        samples.append(StoredSample(values[:, ~absent], rims))
+        view = layer.placement.at(window)
+        there = view.source.clipped(held)
+        bands = nearest(view, np.stack([stored[position][1][there.within(held)] for position in group]), there)
+        tagged = [missing(band, date.date.bands[position].nodata) for band, position in zip(bands, group, strict=True)]
+        absent = np.any(
+            [np.zeros(window.shape, bool), *(f for f in (*tagged, view.outside()) if f is not None)], axis=0
+        )
+        with np.errstate(over="ignore"):
+            planes = [np.where(absent, np.nan, plane.astype(np.float32)) for plane in (bands.min(0), bands.max(0))]
+        if all(np.array_equal(plane[:1, :1].repeat(plane.size), plane.ravel(), equal_nan=True) for plane in planes):
+            planes = [plane[:1, :1].copy() for plane in planes]  # an empty scene is sampled in many windows
+        samples.append(StoredSample(bands[:, ::_STEP, ::_STEP][:, ~absent[::_STEP, ::_STEP]], Excerpt(window, *planes)))
     return samples
 
 
@@ -48,29 +55,23 @@ def _groups(date: SceneReader) -> list[list[int]]:
     return [[position for position, its in enumerate(layers) if its is layer] for layer in dict.fromkeys(layers)]
 
 
-def _rims(bands: list[Stored], held: Window, scene: Window, step: int) -> list[Stored]:
-    """The sides of `held` that are sides of the scene, each turned so that its lines run inwards."""
-    sides = [(band.T, band, band[::-1].T, band[:, ::-1]) for band in bands]
-    return [
-        np.stack([turned[side][::step, :_RIM_DEPTH] for turned in sides])
-        for side in range(4)
-        if held[side] == scene[side]
-    ]
-
-
 def with_true_fill(date: SceneReader, windows: Sequence[list[StoredSample]], is_difference: bool) -> SceneReader:
-    """The reader without the candidates for fill that turn out to be measurements."""
-    layers = [
-        FillEvidence(np.hstack([s.values for s in samples]), [rim for s in samples for rim in s.rims], date.fills)
-        for samples in zip(*windows, strict=True)
-    ]
-    fills = [value for value in date.fills if any(e.is_fill(value, is_difference=is_difference) for e in layers)]
-    for group, evidence in zip(_groups(date), layers, strict=True):
-        for position, stored in zip(group, evidence.stored, strict=True):
-            measured = stored[~np.isin(stored, fills)] if fills else stored
-            _refuse_erasing(date.date.bands[position], measured)
-            _refuse_rounding(date.date.bands[position], measured)
-    return replace(date, fills=tuple(fills))
+    """The reader with the fill that the sample shows, in place of its candidates."""
+    fills: dict[float, Fill] = {}
+    for group, samples in zip(_groups(date), zip(*windows, strict=True), strict=True):
+        bands, values = [date.date.bands[position] for position in group], np.hstack([s.values for s in samples])
+        if date.date.may_have_fill:
+            excerpts, scaling = [sample.excerpt for sample in samples], (bands[0].scale, bands[0].offset)
+            evidence = FillEvidence(values, excerpts, date.fills, is_difference, date.sar, scaling, bands[0].nodata)
+            for fill in evidence.fills():
+                # Where a date's files disagree, a value that is ground in one of them must be held by all.
+                if fill.value not in fills or fills[fill.value].held == "in any band":
+                    fills[fill.value] = fill
+        for band, stored in zip(bands, values, strict=True):
+            measured = stored[~np.isin(stored, list(fills))] if fills else stored
+            _refuse_erasing(band, measured)
+            _refuse_rounding(band, measured)
+    return replace(date, fills=tuple(fills.values()))
 
 
 def _refuse_erasing(band: Band, stored: Stored) -> None:

@@ -29,7 +29,7 @@ class Counted:
 
     codes: Codes
     counts: Counts
-    fills_seen: list[set[float]]
+    fills_seen: list[set[str]]
     glimpses: list[tuple[Window, Floats]] = field(default_factory=list)
 
 

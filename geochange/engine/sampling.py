@@ -34,7 +34,7 @@ _MOST_VALUES = 20_000_000
 class _Reading:
     pixels: Pixels
     stored: list[list[StoredSample]]  # by date, then layer
-    fills_seen: list[set[float]]
+    fills_seen: list[set[str]]
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,9 @@ class Sampler:
         for position, date in enumerate(reader.dates):
             stored = [reading.stored[position] for reading in readings]
             settled = with_true_fill(date, stored, is_difference=len(reader.dates) == 1)
-            is_stale |= any(reading.fills_seen[position] - set(settled.fills) for reading in readings)
+            dropped = set(map(str, date.fills)) - set(map(str, settled.fills))
+            is_stale |= any(reading.fills_seen[position] & dropped for reading in readings)
+            is_stale |= not {fill.value for fill in settled.fills} <= {fill.value for fill in date.fills}
             reader = reader.with_date(position, settled)
         return reader, [reading.pixels for reading in (self._read(reader, windows) if is_stale else readings)]
 
@@ -126,8 +128,7 @@ class _ReadRow:
             pixels, _ = patch.pixels(window)
             if not pixels.valid.any():  # nothing worth keeping or sending
                 pixels = replace(pixels, values=pixels.values[:, :0].copy(), valid=pixels.valid[:0].copy())
-            is_on_rim = any(ours == its for ours, its in zip(window, self.reader.grid.window, strict=True))
-            stored = [stored_samples(*date, is_on_rim) for date in zip(self.reader.dates, patch.dates, strict=True)]
+            stored = [stored_samples(*date, window) for date in zip(self.reader.dates, patch.dates, strict=True)]
             readings.append(_Reading(pixels, stored, [date.fills_seen for date in patch.dates]))
         return readings
 

@@ -12,12 +12,12 @@ from geochange.core.validity import Cause
 from geochange.errors import InputError
 from geochange.sources.band_names import find_band, is_quality
 from geochange.sources.products.recognition import Product
-from geochange.sources.raster import MASK_BAND, Raster, is_transparency, read_header
+from geochange.sources.raster import MASK_BAND, Raster, is_transparency, opaque_value, read_header
 
 
 @dataclass(frozen=True)
 class QualityMask:
-    """A layer that removes the pixels where it holds one of `values` or `bits`."""
+    """A layer that removes the pixels where it holds one of `values` or `bits`, or a value under `below`."""
 
     raster: Raster
     index: int
@@ -26,12 +26,13 @@ class QualityMask:
     bits: tuple[int, ...] = ()
     buffer: int = 0
     cause: Cause = Cause.MISSING
+    below: float | None = None
 
 
 def own_screens(raster: Raster, used: Collection[int]) -> list[QualityMask]:
     """The file's mask band, and any alpha band that is not among those `used`."""
     alphas = [index for index in range(len(raster.bands)) if index not in used and is_transparency(raster, index)]
-    screens = [QualityMask(raster, index, "its alpha band") for index in alphas]
+    screens = [QualityMask(raster, index, "its alpha band", below=opaque_value(raster, index)) for index in alphas]
     return [*screens, QualityMask(raster, MASK_BAND, "its mask band")] if raster.has_mask_band else screens
 
 

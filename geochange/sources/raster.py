@@ -32,6 +32,7 @@ MASK_BAND = -1  # stands for GDAL's own mask band among band indexes
 MAX_PIXELS = 10**12
 _SELF_CONTAINED = (".tif", ".tiff", ".jp2")
 _OWN_MASKS = [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata]  # the second is one colour
+_ENOUGH_ALPHA = 8000  # pixels, so that they are not all of the edge
 _READ_BYTES = 8 << 20  # one request stays within GDAL's cache, so that a tile is not decoded once for each band
 
 
@@ -174,17 +175,24 @@ def _refuse_unusable(dataset: DatasetReader, label: str) -> None:
             raise InputError(f"{label} is shorter than its header says. Copy or download it again.")
 
 
-@functools.lru_cache(maxsize=64)
 def is_transparency(raster: Raster, index: int) -> bool:
-    """Whether a band tagged alpha holds only 0 and one opaque value. GDAL also gives the tag to near infrared."""
+    return opaque_value(raster, index) is not None
+
+
+@functools.lru_cache(maxsize=64)
+def opaque_value(raster: Raster, index: int) -> float | None:
+    """The opaque value of an alpha band, or None if it is not one: GDAL also gives the tag to near infrared.
+
+    Transparency is 0 or that value nearly everywhere. The rest is a feathered edge.
+    """
     if not raster.bands[index].tagged_alpha:
-        return False
-    for count in (2, 4, 8, 16, 32):
+        return None
+    for count in (4, 8, 16, 32):
         stored = glimpse(raster, index, count)
-        opaque = np.unique(stored[stored != 0])
-        if opaque.size > 1 or (opaque.size and count > 2):
+        if (visible := stored[stored > 0]).size > _ENOUGH_ALPHA:
             break
-    return opaque.size <= 1
+    opaque = visible.max(initial=0)
+    return float(opaque) if np.count_nonzero(visible == opaque) >= 0.5 * visible.size else None
 
 
 def glimpse(raster: Raster, index: int, count: int = 4) -> Stored:

@@ -78,7 +78,7 @@ def measure(plan: Plan, runner: Runner, *, keep_codes: bool = True) -> Measured:
 
     thumbnail = report_thumbnail(plan) if plan.job.output.report else None
     glimpse = thumbnail.blank(np.nan, np.float32, len(thumbnail.bands)) if thumbnail else None
-    counts, fills_seen = np.zeros(BINS, np.int64), [set[float]() for _ in reader.dates]
+    counts, fills_seen = np.zeros(BINS, np.int64), [set[str]() for _ in reader.dates]
 
     def add(block: Counted) -> None:
         counts[block.codes] += block.counts

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from geochange.config.inputs import Mask
 from geochange.config.schema import Job
 from geochange.config.secrets import redact
-from geochange.core.fill import fill_candidates
+from geochange.core.fill import Fill, fill_candidates
 from geochange.core.recipe import Recipe
 from geochange.cube.grids.areas import PixelAreas
 from geochange.cube.grids.overlap import common_grid, refuse_unrelated
@@ -127,7 +127,8 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
         scene, frame = scene.cropped(learnt), frame.moved(-learnt.top, -learnt.left)
         files += aoi.files_of(job.aoi)
 
-    reader = Reader(tuple(SceneReader(date, scene, _fill_candidates(date, job)) for date in dates.values()))
+    readers = (SceneReader(date, scene, _fill_candidates(date, job), sar=job.sar) for date in dates.values())
+    reader = Reader(tuple(readers))
     stamps = {name: stamp(name) for name in sorted(set(files)) if not name.endswith(_GIS_SIDECARS)}
     by_name = {array.raster.path: array for array in arrays.values()}
     plan = Plan(job, dates, reader, frame, outline, tuple(files), stamps, by_name)
@@ -136,11 +137,10 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
     return plan
 
 
-def _fill_candidates(date: Scene, job: Job) -> tuple[float, ...]:
-    dtypes = {band.dtype for band in date.bands}
-    zero_is_measured = job.image is not None or (job.sar is not None and dtypes == {"uint8"})
-    shared = set.intersection(*(set(fill_candidates(dtype, zero_is_measured)) for dtype in dtypes))
-    return tuple(sorted(shared - {band.nodata for band in date.bands})) if date.may_have_fill else ()
+def _fill_candidates(date: Scene, job: Job) -> tuple[Fill, ...]:
+    candidates = fill_candidates({band.dtype for band in date.bands}, zero_is_measured=job.image is not None)
+    tags = {band.nodata for band in date.bands}
+    return tuple(fill for fill in candidates if fill.value not in tags) if date.may_have_fill else ()
 
 
 def named_inputs(job: Job) -> list[Path]:

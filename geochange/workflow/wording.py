@@ -90,11 +90,11 @@ def overlap_shares(plan: Plan) -> dict[str, float]:
     return {role: covered_share(grid, list(grids.values())) for role, grid in grids.items()}
 
 
-def fill_notes(plan: Plan, seen: list[set[float]]) -> list[str]:
+def fill_notes(plan: Plan, seen: list[set[str]]) -> list[str]:
     return [
-        f"{role.capitalize()}: pixels that are {value:g} in every band were taken as fill (nodata: none keeps them)."
-        for role, values in zip(plan.dates, seen, strict=True)
-        for value in sorted(values)
+        f"{role.capitalize()}: {fill} were taken as fill (nodata: none keeps them)."
+        for role, fills in zip(plan.dates, seen, strict=True)
+        for fill in sorted(fills)
     ]
 
 

@@ -61,7 +61,7 @@ def test_untagged_fill_is_removed_and_named(tmp_path, dtype, value):
     result = geochange.detect(*write_pair(tmp_path, SCENE.before, holed(SCENE.after, CORNER, value, dtype)))
     assert np.array_equal(result.mask == 255, CORNER)
     assert kappa(result.mask, SCENE.truth) > 0.9
-    assert any(f"{value:g} in every band were taken as fill" in note for note in result.summary.notes)
+    assert any(f"are {value:g} in" in note and "taken as fill" in note for note in result.summary.notes)
 
 
 def test_fill_is_found_on_stored_values_and_beside_another_tag(tmp_path):
@@ -70,7 +70,7 @@ def test_fill_is_found_on_stored_values_and_beside_another_tag(tmp_path):
 
 
 def test_nodata_in_the_pipeline_overrides_the_tag_and_none_keeps_everything(tmp_path):
-    values = holed(holed(holed(SCENE.after, CORNER, 0), COLS > 190, 12), ROWS > 150, 13)
+    values = holed(holed(holed(SCENE.after, CORNER, 0), np.hypot(ROWS - 80, COLS - 140) < 9, 12), ROWS > 150, 13)
     assert np.array_equal(lost(tmp_path, values, {"nodata": 13}, nodata=12), CORNER | (ROWS > 150))
     assert not lost(tmp_path, values, {"nodata": "none"}, nodata=12).any()
 

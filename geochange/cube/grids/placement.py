@@ -118,3 +118,15 @@ def place(stored: Grid, output: Grid) -> Placement:
     if affine and is_parallel(affine, output):
         return Scaled(Axis(affine.f, affine.e, stored.height), Axis(affine.c, affine.a, stored.width))
     return Warped(stored, output, pixel_ratio(output, stored))
+
+
+def nearest(view: View, bands: NDArray[Any], held: Window) -> NDArray[Any]:
+    """The stored pixel under the centre of each output pixel, for values that cannot be averaged."""
+    if isinstance(view, NestedView) and view.placement.shrink == 1:
+        return np.stack([view.average(band, held) for band in bands])
+    # The mean of the stored pixels' own row and column numbers is where that centre lies.
+    places = (view.average(numbers, held) for numbers in np.indices(held.shape, np.float32))
+    rows, cols = (np.nan_to_num(place + 0.501).astype(np.intp) for place in places)
+    if not held.size:
+        return np.zeros((len(bands), *rows.shape), bands.dtype)
+    return bands[:, rows.clip(0, held.shape[0] - 1), cols.clip(0, held.shape[1] - 1)]

@@ -1,0 +1,203 @@
+"""Telling untagged fill from measurements that have the same value, by its distance from the data and by its shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geochange.core.borders import Area, Excerpt, Sheet
+from geochange.core.fill import Fill, majority
+from geochange.core.recipe import SarUnit
+
+_CROWD = 0.01  # pixels next to a value, for each that holds it, above which real values reach it
+_FEW = 100
+_LEAST_REPEATS = 5
+_LEAST_LEVELS = 32  # with fewer, the values are codes, and a rare one is no outlier
+_RIPPLE = 4  # levels by which JPEG can move pure black or white
+# Land is about 25 dB above the noise floor at most, so no ground that a radar measures is darker than this under it.
+_UNDER_NOISE_DB = 25
+
+
+@dataclass(frozen=True)
+class FillEvidence:
+    """A sample of the bands of one file. `stored` is (band, pixel), without tagged nodata.
+
+    `scaling` is the first band's scale and offset, and `nodata` its tag.
+    """
+
+    stored: NDArray[Any]
+    excerpts: Sequence[Excerpt]
+    candidates: Sequence[Fill]
+    is_difference: bool = False
+    sar: SarUnit | None = None
+    scaling: tuple[float, float] = (1, 0)
+    nodata: float | None = None
+
+    def fills(self) -> list[Fill]:
+        """The candidates that are fill, each in the form that the sample shows, and any other fill that it reveals."""
+        if not self._real.size:
+            return list(self.candidates)
+        found = [*filter(None, map(self._settled, self.candidates)), *self._other_constants(), *self._border_noise()]
+        return [self._with_fringe(fill) for fill in found] + list(self._blurred_nodata())
+
+    def _settled(self, candidate: Fill) -> Fill | None:
+        value = candidate.value
+        # A difference image is often stretched to its type's top, which then marks the strongest change.
+        if self.is_difference and value > 0:
+            distance = _distance(self._real, value)
+            return candidate if 0 < np.ptp(distance) < distance.min() else None
+        if candidate.held == "in any band" and self._is_far_in_each_band(value):
+            return candidate
+        is_black = self.sar is not None and value == 0 and self._real.min() >= 0
+        # In 8 bits, whatever the file's type, calm water is 0 just as fill is.
+        is_like_water = is_black and self._levels.size <= 256
+        if not is_like_water and _is_lone(self.stored, self._real, value, self._reach(value)):
+            return Fill(value)
+        if not (self.stored == value).all(0).any() and not self._is_on_rim(value):
+            return None
+        if is_black:
+            border = self._area(value).border_beside_water(self._level)
+            return None if border is None else Fill(value, zone=self._sheet.zone(border))
+        return Fill(value) if self._area(value).has_border() else None
+
+    def _other_constants(self) -> Iterator[Fill]:
+        """The lowest and highest values, from the outside in, for as long as they are fill."""
+        if self.stored.itemsize == 1:
+            yield from () if self.sar or self.is_difference else self._off_black_and_white()
+            return
+        rest = self._real[:, ~np.isin(self._real, [fill.value for fill in self.candidates]).any(0)]
+        for extreme in (np.min, np.max):
+            while rest.size and np.count_nonzero(rest == (value := float(extreme(rest)))) >= _LEAST_REPEATS:
+                others = rest[:, (rest != value).all(0)]
+                if not (fill := self._constant(value, rest, others)):
+                    break
+                yield fill
+                rest = others
+
+    def _constant(self, value: float, stored: NDArray[Any], others: NDArray[Any]) -> Fill | None:
+        if np.unique(others[:, :: 1 + others.shape[1] // 2000]).size < _LEAST_LEVELS:
+            return None
+        low, high = _bulk(others)
+        gap, spread = max(low - value, value - high), high - low
+        beside = np.count_nonzero(np.abs(others.astype(np.float64) - value) <= 0.1 * max(gap, spread))
+        if gap < 0.1 * spread or beside > _CROWD * np.count_nonzero(stored == value):
+            return None
+        # No ground is this far out. Nearer, it could be a flat roof or a painted patch, unless it is a border.
+        if gap > 5 * max(abs(low), abs(high)) or (gap > spread and value < 0 <= high and low > -0.1 * high):
+            return Fill(value, "in any band")
+        is_cut_off = self.is_difference or (self.sar is not None and 0 <= value < low)
+        if is_cut_off and gap < spread:
+            return None
+        return Fill(value) if self._area(value).has_border() else None
+
+    def _off_black_and_white(self) -> Iterator[Fill]:
+        grey = self.stored[0, (self.stored == self.stored[0]).all(0)]
+        counts = np.bincount(grey.view(np.uint8), minlength=256)
+        for levels in (np.arange(_RIPPLE), 255 - np.arange(_RIPPLE)):
+            value = int(levels[counts[levels].argmax()])
+            is_spike = counts[value] > max(0.9 * counts[levels].sum(), 0.005 * self.stored.shape[1])
+            if (
+                value != levels[0]
+                and is_spike
+                and self._levels.size >= _LEAST_LEVELS
+                and self._area(value).has_border()
+            ):
+                yield Fill(value)
+
+    def _border_noise(self) -> Iterator[Fill]:
+        """Sentinel-1 scenes can end in strips that hold no echo, and yet are not 0."""
+        scale, offset = self.scaling
+        if not self.sar or scale < 0:
+            return
+        brightest = self._real.max(0)
+        land = float(np.quantile(brightest, 0.75)) * scale + offset
+        decades = _UNDER_NOISE_DB / {"power": 10, "amplitude": 20, "db": np.inf}[self.sar]
+        ceiling = (land / 10**decades - _UNDER_NOISE_DB * (self.sar == "db") - offset) / scale
+        is_coarse = self._levels.size <= 256 and self._levels[0] + 3 * self._level > ceiling
+        if is_coarse or np.count_nonzero(brightest <= ceiling) < max(0.001 * brightest.size, _LEAST_REPEATS):
+            return
+        values = self._sheet.high * scale + offset
+        amplitude = 10 ** (values.clip(max=100) / 20) if self.sar == "db" else values.clip(0)
+        area = Area(
+            self._sheet, majority(self._sheet.high <= ceiling), amplitude ** (0.5 if self.sar == "power" else 1)
+        )
+        if area.is_outlying() and (strips := area.abrupt_outer_part()) is not None:
+            yield Fill(float(f"{ceiling:.3g}"), "or less in every band", self._sheet.zone(strips))
+
+    def _with_fringe(self, fill: Fill) -> Fill:
+        if fill.zone or abs(fill.value) > 1e30 or not (self.stored == fill.value).all(0).any():
+            return fill
+        fringe, tolerance = self._area(fill.value).blurred_edge()
+        return replace(fill, fringe=fringe, tolerance=tolerance)
+
+    def _blurred_nodata(self) -> Iterator[Fill]:
+        """JPEG moves the pixels near a collar's edge off the value that the file's tag names."""
+        if self.stored.itemsize == 1 and self.nodata is not None and not self.sar and self._sheet.absent.any():
+            sheet = self._sheet.with_nodata_as(self.nodata)
+            fringe, tolerance = Area(sheet, self._sheet.absent, sheet.distance(self.nodata)).blurred_edge()
+            if fringe:
+                yield Fill(self.nodata, fringe=fringe, tolerance=tolerance)
+
+    def _is_far_in_each_band(self, value: float) -> bool:
+        """Further from the data than they are wide, as a saturated pixel is."""
+        bulks = [_bulk(others) for band in self._real if (others := band[band != value]).size]
+        return all(max(low - value, value - high) > high - low for low, high in bulks)
+
+    def _reach(self, value: float) -> float:
+        """How near a measurement must be to count as next to `value`."""
+        typical = float(np.median(_distance(self._real[:, :: 1 + self._real.shape[1] // 5000], value)))
+        reach = max(3 * self._level, (0.001 if self.stored.dtype.kind == "f" else 0.01) * typical)
+        # A picture's thin tails skip levels, the bright one many.
+        if self.stored.itemsize == 1 and np.count_nonzero((self.stored == value).all(0)) < _FEW:
+            return max(reach, (0.4 if value > 0 else 0.1) * typical)
+        return reach
+
+    def _is_on_rim(self, value: float) -> bool:
+        """A thin line along the edge can slip between the values that are kept."""
+        ends = (e.high[side] for e in self.excerpts for side in (np.s_[-1], np.s_[:, -1]))
+        return any(np.count_nonzero(end == value) > end.size // 2 for end in ends)
+
+    def _area(self, value: float) -> Area:
+        distance = self._sheet.distance(value)
+        return Area(self._sheet, distance == 0, distance)
+
+    @cached_property
+    def _sheet(self) -> Sheet:
+        return Sheet.of(self.excerpts)
+
+    @cached_property
+    def _real(self) -> NDArray[Any]:
+        padding = [(self.stored == fill.value).all(0) for fill in self.candidates]
+        return self.stored[:, ~np.any(padding, axis=0)] if padding else self.stored
+
+    @cached_property
+    def _levels(self) -> NDArray[np.float64]:
+        return np.unique(self._real[0, :: 1 + self._real.shape[1] // 5000]).astype(np.float64)
+
+    @cached_property
+    def _level(self) -> float:
+        """The usual step between neighbouring values."""
+        return float(np.median(np.diff(self._levels))) if self._levels.size > 1 else 0.0
+
+
+def _is_lone(stored: NDArray[Any], real: NDArray[Any], value: float, reach: float) -> bool:
+    """Real values that reach `value`, as dark water reaches 0, also crowd the levels next to it. Fill is a spike."""
+    return bool(
+        np.count_nonzero(_distance(real, value) <= reach) <= _CROWD * np.count_nonzero((stored == value).all(0))
+    )
+
+
+def _bulk(values: NDArray[Any]) -> tuple[float, float]:
+    low, high = np.quantile(values[..., :: 1 + values.shape[-1] // 5000].astype(np.float64), (0.01, 0.99))
+    return float(low), float(high)
+
+
+def _distance(stored: NDArray[Any], value: float) -> NDArray[np.float64]:
+    """How far each pixel of (band, pixel) is from holding `value` in every band."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.abs(stored.astype(np.float64) - value).max(0).clip(max=1e300))  # so a median is finite
