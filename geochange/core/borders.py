@@ -87,6 +87,10 @@ class Sheet:
         with np.errstate(over="ignore"):
             return np.asarray(np.maximum(np.abs(self.high - np.float32(value)), np.abs(self.low - np.float32(value))))
 
+    def without(self, value: float) -> Sheet:
+        low, high = (np.where(self.distance(value) == 0, np.nan, plane) for plane in (self.low, self.high))
+        return Sheet(self.rows, self.cols, low, high)
+
     def with_nodata_as(self, value: float) -> Sheet:
         low, high = (np.where(self.absent, np.float32(value), plane) for plane in (self.low, self.high))
         return Sheet(self.rows, self.cols, low, high)
@@ -214,8 +218,6 @@ class Area:
         if not beyond.any():
             return beyond
         hugging = self._shore(outer) & buffered(beyond, 1)
-        if _count(hugging) >= _LONG_SHORE and self._is_abrupt(outer, along=hugging):
-            return beyond
         found = np.zeros(outer.shape, bool)
         rows, cols = np.ogrid[: outer.shape[0], : outer.shape[1]]
         for (x0, y0), (x1, y1) in _sides([self._hull]):
@@ -223,7 +225,9 @@ class Area:
             along = hugging & (np.abs(outwards) <= 1)
             if _count(along) >= _LONG_SIDE and self._is_abrupt(outer, along=along):
                 found |= outer & (outwards > -1)
-        return found
+        curved = hugging & ~buffered(found, 1)
+        is_convex = _count(hugging) >= _LONG_SHORE and _count(curved) > 0.3 * _count(hugging)
+        return beyond if is_convex and self._is_abrupt(outer, along=curved) else found
 
     def _has_straight_sides(self, patch: Flags, level: float) -> bool:
         """Short sides count only for a corner of the scene, since a bay at its edge can be straight for a while."""

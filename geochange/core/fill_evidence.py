@@ -55,7 +55,7 @@ class FillEvidence:
             return candidate
         is_black = self.sar is not None and value == 0 and self._real.min() >= 0
         # In 8 bits, whatever the file's type, calm water is 0 just as fill is.
-        is_like_water = is_black and self._levels.size <= 256
+        is_like_water = is_black and self._is_8_bit
         if not is_like_water and _is_lone(self.stored, self._real, value, self._reach(value)):
             return Fill(value)
         if not (self.stored == value).all(0).any() and not self._is_on_rim(value):
@@ -118,14 +118,13 @@ class FillEvidence:
         land = float(np.quantile(brightest, 0.75)) * scale + offset
         decades = _UNDER_NOISE_DB / {"power": 10, "amplitude": 20, "db": np.inf}[self.sar]
         ceiling = (land / 10**decades - _UNDER_NOISE_DB * (self.sar == "db") - offset) / scale
-        is_coarse = self._levels.size <= 256 and self._levels[0] + 3 * self._level > ceiling
-        if is_coarse or np.count_nonzero(brightest <= ceiling) < max(0.001 * brightest.size, _LEAST_REPEATS):
+        if self._is_8_bit or np.count_nonzero(brightest <= ceiling) < max(0.001 * brightest.size, _LEAST_REPEATS):
             return
-        values = self._sheet.high * scale + offset
+        sheet = self._sheet.without(0)
+        values = sheet.high * scale + offset
         amplitude = 10 ** (values.clip(max=100) / 20) if self.sar == "db" else values.clip(0)
-        area = Area(
-            self._sheet, majority(self._sheet.high <= ceiling), amplitude ** (0.5 if self.sar == "power" else 1)
-        )
+        strength = np.sqrt(amplitude) if self.sar == "power" else amplitude
+        area = Area(sheet, majority(sheet.high <= ceiling) & ~sheet.absent, strength)
         if area.is_outlying() and (strips := area.abrupt_outer_part()) is not None:
             yield Fill(float(f"{ceiling:.3g}"), "or less in every band", self._sheet.zone(strips))
 
@@ -178,6 +177,10 @@ class FillEvidence:
     @cached_property
     def _levels(self) -> NDArray[np.float64]:
         return np.unique(self._real[0, :: 1 + self._real.shape[1] // 5000]).astype(np.float64)
+
+    @property
+    def _is_8_bit(self) -> bool:
+        return self._levels.size <= 256
 
     @cached_property
     def _level(self) -> float:

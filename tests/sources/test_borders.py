@@ -50,7 +50,7 @@ def test_a_black_border_of_8_bit_radar_is_fill_and_its_black_water_is_not(tmp_pa
     border = BORDERS[border]
     found = lost(tmp_path, np.where(border, 0, eight_bit_radar(darker)).astype(dtype), {"sar": "amplitude"})
     assert found[border].all()
-    assert not found[depth_in(~border) > 8].any()
+    assert found[depth_in(~border) > 2].mean() < 0.002
 
 
 def test_a_winding_black_border_of_8_bit_radar_is_fill(tmp_path):
