@@ -14,7 +14,7 @@ from geochange.core.pixels import Bytes, Flags, Floats, Pixels
 from geochange.core.recipe import SarUnit
 from geochange.core.validity import Cause, buffered, classed, missing
 from geochange.cube.filled import find_fill
-from geochange.cube.grids.placement import Placement, place
+from geochange.cube.grids.placement import Placement, nearest, place
 from geochange.cube.loader import Loader
 from geochange.cube.sampled_tiles import SampledTiles
 from geochange.grid import Grid, Window
@@ -49,6 +49,7 @@ class SceneReader:
     fills: tuple[Fill, ...] = ()
     shift: tuple[int, int] = (0, 0)
     sar: SarUnit | None = None
+    holds_classes: bool = False  # so that it is resampled without averaging
 
     @cached_property
     def layers(self) -> dict[tuple[Raster, int], Layer]:
@@ -79,7 +80,7 @@ class ScenePatch:
 
     def __init__(self, reader: SceneReader, stored: dict[Layer, tuple[Stored, Window]]) -> None:
         self._reader, self._stored = reader, stored
-        self._bands = [self._find(band.raster, band.index) for band in reader.date.bands]
+        self._bands = [_shown(band, *self._find(band.raster, band.index)) for band in reader.date.bands]
         self.fills_seen: set[str] = set()
 
     @cached_property
@@ -122,7 +123,10 @@ class ScenePatch:
             if (flags := missing(cut, band.nodata) if self._has_gaps else None) is not None:
                 absent[layer] = absent[layer] | flags if layer in absent else flags
             with np.errstate(over="ignore", invalid="ignore"):
-                _scale(views[layer].average(cut, there[layer], flags), band, target)
+                if self._reader.holds_classes:
+                    _scale(nearest(views[layer], cut[None], there[layer])[0], band, target)
+                else:
+                    _scale(views[layer].average(cut, there[layer], flags), band, target)
 
         for layer, view in views.items():
             if (outside := view.outside()) is not None:
@@ -144,6 +148,11 @@ class ScenePatch:
             flags = classed(values[there.within(held)], screen.values, screen.bits, screen.below)
             if flags.any():
                 yield screen.cause, buffered(view.touched(flags, there), screen.buffer)[window.within(wider)]
+
+
+def _shown(band: Band, layer: Layer, stored: Stored, held: Window) -> tuple[Layer, Stored, Window]:
+    """A photograph with a colour table is its colours."""
+    return layer, np.frombuffer(band.colours, np.uint8)[stored] if band.colours else stored, held
 
 
 def _scale(stored: Stored, band: Band, out: Floats) -> None:

@@ -1,4 +1,4 @@
-"""What the sample's stored values say about a date: which are fill, and whether `float32` can hold the rest."""
+"""What the sample's stored values say about a date: its fill, whether it holds classes, and whether it fits float32."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geochange.core.borders import Excerpt
+from geochange.core.codes import holds_classes
 from geochange.core.fill import Fill
 from geochange.core.fill_evidence import FillEvidence
 from geochange.core.validity import missing, rounding_origin
@@ -71,7 +72,9 @@ def with_true_fill(date: SceneReader, windows: Sequence[list[StoredSample]], is_
             measured = stored[~np.isin(stored, list(fills))] if fills else stored
             _refuse_erasing(band, measured)
             _refuse_rounding(band, measured)
-    return replace(date, fills=tuple(fills.values()))
+    is_resampled = len(date.date.bands) == 1 and date.distinct_layers[0].placement.describe()
+    classes = bool(is_resampled) and not date.sar and holds_classes([samples[0].excerpt.low for samples in windows])
+    return replace(date, fills=tuple(fills.values()), holds_classes=classes)
 
 
 def _refuse_erasing(band: Band, stored: Stored) -> None:

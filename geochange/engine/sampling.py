@@ -95,6 +95,7 @@ class Sampler:
             dropped = set(map(str, date.fills)) - set(map(str, settled.fills))
             is_stale |= any(reading.fills_seen[position] & dropped for reading in readings)
             is_stale |= not {fill.value for fill in settled.fills} <= {fill.value for fill in date.fills}
+            is_stale |= settled.holds_classes
             reader = reader.with_date(position, settled)
         return reader, [reading.pixels for reading in (self._read(reader, windows) if is_stale else readings)]
 

@@ -33,7 +33,11 @@ _SENSOR_IN_FILE_NAME = {
     "Landsat TM": r"L(?:T0?[45]|E0?7)(?:_|\d{13})|landsat[-_ ]?[457](?!\d)",
     "Sentinel-2": r"S2[A-D](?:_|[12][AC]_)|T\d\d[A-Z]{3}_\d{8}T|HLS\.S30|sentinel[-_ ]?2(?!\d)",
 }
-_SENSOR_OF_BAND = {"B8A": "Sentinel-2", "st_b10": "Landsat OLI", "st_b6": "Landsat TM"}
+_SENSOR_OF_BAND = {
+    **dict.fromkeys(("B8A", "scl", "qa60"), "Sentinel-2"),
+    **dict.fromkeys(("st_b10", "qa_aerosol"), "Landsat OLI"),
+    **dict.fromkeys(("st_b6", "atmos_opacity"), "Landsat TM"),
+}
 _ALIASES = {
     "nearinfrared": "nir",
     "nearir": "nir",
@@ -48,12 +52,24 @@ _ALIASES = {
     "panchromatic": "pan",
 } | {name: name for bands in SENSOR_BANDS.values() for name in bands.values()}
 _QUALITY = re.compile(r"scl|fmask|aot|wvp|bqa|datamask|atmos_opacity|msk_.*|qa\d*|qa_.*|.*_qa")
+# Words in the names of layers that exports carry beside the image: angles, distances, previews and quality scores.
+_ANCILLARY = re.compile(
+    r"[sv][za]a|raa|angles?|zenith|azimuth|incidence|lia|dist(ance)?|cdist|tci|visual|preview|thumbnail"
+    r"|masks?|valid|nodata|clear|cld|snw|clm|clp|cs|clouds?|cloudmask|cirrus|shadows?|snow|haze|layover|udm\d?"
+    r"|qa|qc|quality|flags?|probability|confidence|radsat|saturation|count|observations|doy|date|time|year"
+    r"|atran|[dtu]rad|emis|emsd"
+)
+_THERMAL = re.compile(r"st_.*|lwir\d*")
+# GDAL's SENTINEL2 driver describes a band after a comma, and Sen2Cor's files end in their pixel size.
+_DESCRIBED = re.compile(r"(b\d\d?a?|scl|aot|wvp|cld|snw|tci)(?:, .*|_[126]0m)")
 _POLARISATION = re.compile(r"(?<![a-z0-9])(?:vv|vh|hh|hv)(?![a-z0-9])", re.IGNORECASE)
 
 
 def canonical(name: str) -> str:
     """One spelling for each name: B4 for b04 or SR_B4, VV for vv, and otherwise lower case."""
     name = name.strip().lower().removeprefix("sr_")
+    if described := _DESCRIBED.fullmatch(name):
+        name = described[1]
     if numbered := re.fullmatch(r"b0*(\d+a?)", name):
         return f"B{numbered[1].upper()}"
     return name.upper() if _POLARISATION.fullmatch(name) else re.sub(r"(?<!\d)0+(?=\d)", "", name)
@@ -62,6 +78,25 @@ def canonical(name: str) -> str:
 def is_quality(name: str | None) -> bool:
     """Whether the band describes the other bands, and not the ground."""
     return bool(name and _QUALITY.fullmatch(canonical(name)))
+
+
+def ground_bands(names: Names, filename: str = "") -> list[int]:
+    """The positions of the bands to compare by default: a known sensor's reflective ones, or all that may be ground."""
+    measured = [position for position, name in enumerate(names) if not is_quality(name)]
+    sensor = sensor_of(names, filename)
+    reflective = {*SENSOR_BANDS.get(sensor or "", {}).values()} - {"cirrus"}
+    own = [position for position in measured if common_name(names[position] or "", sensor) in reflective]
+    if len(own) > 1 and all(names):
+        return own
+    return [position for position in measured if not _is_ancillary(names[position] or "")] or measured
+
+
+def _is_ancillary(name: str) -> bool:
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    # A name such as B4_2023_cloud_free or red_clear is still a band of the image.
+    if any(word in _ALIASES.keys() - {"cirrus"} or re.fullmatch(r"b\d\d?a?|vv|vh|hh|hv", word) for word in words[:1]):
+        return bool(re.search("mask|angle|zenith|azimuth", name.lower())) and "masked" not in words
+    return bool(_THERMAL.fullmatch(canonical(name))) or any(map(_ANCILLARY.fullmatch, words))
 
 
 def is_polarisation(name: str | None) -> bool:
@@ -86,6 +121,10 @@ def sensor_of(names: Names, filename: str = "") -> str | None:
     for band, sensor in _SENSOR_OF_BAND.items():
         if band in codes:
             return sensor
+    # HLS gives both its sensors an Fmask, and Landsat's has no band 8 or 12. Only OLI has a reflective band 6.
+    is_hls_landsat = {"fmask", "B5", "B6", "B7"} <= codes and not codes & {"B8", "B12"}
+    if is_hls_landsat or any(name and name.lower() == "sr_b6" for name in names):
+        return "Landsat OLI"
     # A cube that numbers all its bands has a B12 too.
     if "B12" in codes and "B13" not in codes and sum(bool(re.fullmatch(r"B\d+", code)) for code in codes) < 12:
         return "Sentinel-2"

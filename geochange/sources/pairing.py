@@ -16,6 +16,7 @@ from geochange.sources.band_names import (
     is_polarisation,
     pair_bands,
 )
+from geochange.sources.products.offsets import with_true_offset
 from geochange.sources.raster import Raster
 from geochange.sources.scene import Scene, plan_scene
 
@@ -39,6 +40,11 @@ def plan_dates(job: Job, arrays: Mapping[str, Raster]) -> dict[str, Scene]:
     before, after = plan_scene(first, arrays.get("before"), needed), plan_scene(second, arrays.get("after"), needed)
     if renamed := _numbers_as_names(first, second, before, after):
         after = plan_scene(renamed, arrays.get("after"), needed)
+    if _differ_in_sensor(before, after):
+        before = _like_landsat(first, before, arrays.get("before"), needed)
+        after = _like_landsat(second, after, arrays.get("after"), needed)
+        if not (needed or first.bands or second.bands or job.difference.method == "mad"):
+            before, after = _shared_bands(before, after), _shared_bands(after, before)
     if needed:
         before, after = (
             _index_bands(date, other, needed) if source.bands or not _holds_index(date, needed) else date
@@ -51,7 +57,7 @@ def plan_dates(job: Job, arrays: Mapping[str, Raster]) -> dict[str, Scene]:
             after = _in_step(before, after)
     if needed or (first.bands and first.bands == second.bands and job.difference.method != "mad"):
         _refuse_two_meanings(before, after)
-    return {"before": before, "after": after}
+    return {"before": with_true_offset(before, after), "after": with_true_offset(after, before)}
 
 
 def _with_index_numbers(source: Source, needed: tuple[str, str] | None) -> Source:
@@ -73,6 +79,28 @@ def _holds_index(date: Scene, needed: tuple[str, str]) -> bool:
 def _differ_in_sensor(before: Scene, after: Scene) -> bool:
     """If so, one code can mean two bands: B4 is red on one Landsat and near infrared on another."""
     return len({before.sensor, after.sensor} - {None}) > 1
+
+
+def _like_landsat(source: Source, date: Scene, array: Raster | None, needed: tuple[str, str] | None) -> Scene:
+    """Sentinel-2 with B8A as its near infrared. That matches Landsat's, and HLS adjusts it to; B8 is far wider."""
+    names, chosen = date.common_names, source.bands or needed or ()
+    if date.sensor != "Sentinel-2" or "nir" not in names or date.level or isinstance(chosen, dict):
+        return date
+    if any(isinstance(band, int) or canonical(band) == "B8" for band in chosen):
+        return date
+    if "nir08" in names:
+        return date.with_bands([position for position, name in enumerate(names) if name != "nir"])
+    with suppress(InputError):  # it has no B8A
+        narrow = tuple("B8A" if common_name(str(band), None) == "nir" else band for band in source.bands or ())
+        return plan_scene(source.model_copy(update={"bands": narrow}), array, needed) if narrow else date
+    return date
+
+
+def _shared_bands(date: Scene, other: Scene) -> Scene:
+    """Two sensors' whole stacks differ, so those bands are compared that both have."""
+    ours, theirs = (common_names(scene.common_names) for scene in (date, other))
+    shared = [position for position, name in enumerate(ours) if name and name in theirs]
+    return date.with_bands(shared) if len(shared) >= 3 else date
 
 
 def _numbers_as_names(first: Source, second: Source, before: Scene, after: Scene) -> Source | None:

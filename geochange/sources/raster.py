@@ -44,7 +44,8 @@ class StoredBand:
     scale: float = 1.0
     offset: float = 0.0
     tagged_alpha: bool = False
-    has_palette: bool = False  # of colours, not of greys
+    has_palette: bool = False
+    stored_offset: float = 0.0  # in stored values, as GDAL's Sentinel-2 driver lists it without applying it
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +123,11 @@ def read_header(path: str) -> Raster:
         tags = dataset.descriptions, dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets
         alphas = [meaning == ColorInterp.alpha for meaning in dataset.colorinterp]
         palettes = [
-            meaning == ColorInterp.palette and _is_coloured(dataset, number)
+            meaning == ColorInterp.palette and _has_colour_table(dataset, number)
             for number, meaning in enumerate(dataset.colorinterp, 1)
         ]
-        bands = tuple(StoredBand(*band) for band in zip(*tags, alphas, palettes, strict=True))
+        added = [_stored_offset(dataset.tags(number)) for number in dataset.indexes]
+        bands = tuple(StoredBand(*band) for band in zip(*tags, alphas, palettes, added, strict=True))
         placed = dataset.crs and dataset.transform != Affine.identity()
         grid = Grid(dataset.height, dataset.width, dataset.transform, dataset.crs.to_wkt() if placed else None)
         has_mask_band = dataset.mask_flag_enums[0] in _OWN_MASKS
@@ -133,10 +135,17 @@ def read_header(path: str) -> Raster:
     return Raster(path, grid, bands, tile, has_mask_band, tuple(files) or (path,), settings)
 
 
-def _is_coloured(dataset: DatasetReader, number: int) -> bool:
+def _has_colour_table(dataset: DatasetReader, number: int) -> bool:
+    """One that gives each number its own grey changes nothing."""
     with suppress(ValueError):  # tagged as a palette, with none
-        return any(len(set(colour[:3])) > 1 for colour in dataset.colormap(number).values())
+        return any({*colour[:3]} != {entry} for entry, colour in dataset.colormap(number).items())
     return False
+
+
+def _stored_offset(tags: dict[str, str]) -> float:
+    with suppress(ValueError):
+        return float(tags.get("BOA_ADD_OFFSET") or tags.get("RADIO_ADD_OFFSET") or 0)
+    return 0.0
 
 
 def _sources(dataset: DatasetReader, settings: dict[str, str], seen: set[str]) -> tuple[list[str], tuple[int, int]]:
@@ -197,9 +206,13 @@ def opaque_value(raster: Raster, index: int) -> float | None:
 
 def glimpse(raster: Raster, index: int, count: int = 4) -> Stored:
     """A band's stored values in `count` by `count` small windows, as one row."""
+    return np.concatenate([part.ravel() for part in glimpses(raster, index, count)])
+
+
+def glimpses(raster: Raster, index: int, count: int = 4) -> list[Stored]:
     parts = []
     with opened(raster.path, raster.settings) as dataset:
         for window in raster.grid.window.spread(count, count, 64):
             parts.append(raster.empty([index], window))
             raster.read_into(parts[-1], dataset, [index], window)
-    return np.concatenate([part.ravel() for part in parts])
+    return [part[0] for part in parts]

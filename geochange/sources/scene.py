@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from geochange.config.inputs import Mask, Source
 from geochange.config.secrets import redact
 from geochange.core.validity import Cause
 from geochange.errors import InputError
-from geochange.sources.band_names import common_name, find_band, is_quality, sensor_of
+from geochange.sources.band_names import common_name, find_band, ground_bands, is_quality, sensor_of
+from geochange.sources.palettes import as_colours
 from geochange.sources.products.recognition import Product, open_product
 from geochange.sources.quality import QualityMask, chosen_mask, cloud_screen, own_screens
 from geochange.sources.raster import Raster, SeveralRasters, is_transparency, read_header
@@ -28,6 +29,7 @@ class Band:
     nodata: float | None
     scale: float
     offset: float
+    colours: bytes | None = field(default=None, repr=False)  # one channel of a colour table, by stored number
 
     @property
     def dtype(self) -> str:
@@ -91,13 +93,15 @@ def plan_scene(source: Source, array: Raster | None, needed: Sequence[str] | Non
     if source.nodata == "none":
         overrides["nodata"] = None
     bands = [replace(band, **overrides) for band in bands]
+    if source.offset is None:
+        bands = [replace(b, offset=b.offset or b.raster.bands[b.index].stored_offset * b.scale) for b in bands]
     for band in bands:
         if not (band.scale and math.isfinite(band.scale + band.offset)):
             raise InputError(
                 f"{band.raster.label} is tagged with a scale of {band.scale:g} and an offset of {band.offset:g}, "
                 "which would erase it. Give scale and offset for this date."
             )
-    screens: list[QualityMask] = []
+    bands, screens = as_colours(bands[0]) if len(bands) == 1 else (bands, [])
     for raster in dict.fromkeys(band.raster for band in bands):
         screens += own_screens(raster, {band.index for band in bands if band.raster is raster})
     if mask := chosen_mask(source, product, stack):
@@ -129,7 +133,8 @@ def _variables_as_bands(source: Source, container: SeveralRasters) -> Source:
     if isinstance(source.bands, dict):
         chosen = {name: name_of(wanted) for name, wanted in source.bands.items()}
     else:
-        chosen = {name: name for name in map(name_of, source.bands or names) if name != layer}
+        usual = [names[position] for position in ground_bands(names, str(source.path))]
+        chosen = {name: name for name in map(name_of, source.bands or usual) if name != layer}
     chosen |= {name: name for name in names if is_quality(name)}
     bands = {name: container.inside[variable] for name, variable in chosen.items()}
     return source.model_copy(update={"path": None, "bands": bands, "mask": mask})
@@ -172,11 +177,7 @@ def _stack_bands(raster: Raster, source: Source) -> list[Band]:
 
 
 def _measurements(raster: Raster) -> list[int]:
-    return [
-        index
-        for index, band in enumerate(raster.bands)
-        if not (band.name and is_quality(band.name)) and not is_transparency(raster, index)
-    ]
+    return [index for index in ground_bands(raster.names, raster.label) if not is_transparency(raster, index)]
 
 
 def _band_files(files: Mapping[str, int | str]) -> list[Band]:

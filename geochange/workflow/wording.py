@@ -68,10 +68,13 @@ def _date_notes(role: str, reader: SceneReader) -> list[str]:
     files: dict[str, dict[str, None]] = {}
     for band in reader.date.bands:
         if how := reader.layers[band.raster, band.index].placement.describe():
+            how = "resampled onto the output grid (nearest class)" if reader.holds_classes else how
             files.setdefault(how, {})[PurePath(band.raster.label).name] = None
     notes = [f"{role}: {', '.join(names)} {'is' if len(names) == 1 else 'are'} {how}." for how, names in files.items()]
     notes += reader.date.notes
-    if len(reader.date.bands) == 1 and (band := reader.date.bands[0]).raster.bands[band.index].has_palette:
+    if (band := reader.date.bands[0]).colours:
+        notes.append(f"{role} is a picture with a colour table, so its colours are compared.")
+    elif len(reader.date.bands) == 1 and band.raster.bands[band.index].has_palette:
         notes.append(f"{role} has a colour table. Its stored numbers are compared, not the colours that they show.")
     return notes + list(dict.fromkeys(f"{role} is masked by {screen.title}." for screen in reader.date.screens))
 

@@ -21,7 +21,7 @@ _AT_10_M = {"B2", "B3", "B4", "B8"}
 _IMAGE_FILE = re.compile(r".*_(B\d[\dA]|SCL)(?:_(\d\d)m)?")
 _EXTENSIONS = (".jp2", ".tif", ".tiff")
 # Haze correction leaves dark ground a little below zero, but never this much of a scene this far below.
-_IMPOSSIBLE_REFLECTANCE, _IMPOSSIBLE_SHARE = -0.03, 0.1
+_IMPOSSIBLE = (-0.015, 0.5), (-0.03, 0.1), (-0.06, 0.02)
 
 
 class Sentinel2(Product):
@@ -97,11 +97,15 @@ class Sentinel2(Product):
     @cached_property
     def _offset_was_removed(self) -> bool:
         """Some hosts subtract the offset when they convert the bands to GeoTIFF, and leave the metadata as it was."""
-        red = (self._files.find(name) for size in (60, 20, 10) for name in self._spellings("B4", size))
-        path = next(filter(None, red), None)
-        if self.level == 1 or path is None or path.lower().endswith(".jp2") or not self._listed_offset("B4"):
+        return self.level == 2 and any(map(self._is_impossibly_dark, ("B4", "B2", "B12")))
+
+    def _is_impossibly_dark(self, code: str) -> bool:
+        """Over bright land only blue, or the short-wave infrared of water and snow, is dark enough to tell."""
+        found = (self._files.find(name) for size in (60, 20, 10) for name in self._spellings(code, size))
+        path = next(filter(None, found), None)
+        if path is None or path.lower().endswith(".jp2") or not self._listed_offset(code):
             return False
         with opened(path, current_settings()) as file:
             stored = file.read(1, out_shape=(min(file.height, 128), min(file.width, 128)))
-        reflectance = stored[stored > 0] / self._quantification + self._listed_offset("B4")
-        return bool(np.count_nonzero(reflectance < _IMPOSSIBLE_REFLECTANCE) > _IMPOSSIBLE_SHARE * reflectance.size)
+        reflectance = stored[stored > 0] / self._quantification + self._listed_offset(code)
+        return any(np.count_nonzero(reflectance < low) > share * reflectance.size for low, share in _IMPOSSIBLE)

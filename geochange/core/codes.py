@@ -1,0 +1,47 @@
+"""Telling class codes and colour numbers from measurements, by how neighbouring pixels relate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MOST_CLASSES = 256
+_FEWEST_COLOURS = 12  # of a photograph
+
+
+def holds_classes(windows: Sequence[NDArray[Any]]) -> bool:
+    """Whether windows of one band are of a class map: whole numbers, in patches of exactly one value. NaN is nodata."""
+    left, right = _neighbours(windows)
+    if not left.size or (left != np.round(left)).any():
+        return False
+    codes, counts = np.unique(left, return_counts=True)
+    # The commonest value may be a sea or a collar, which is as even in a measurement.
+    others = left != codes[counts.argmax()]
+    return bool(1 < codes.size <= _MOST_CLASSES and np.mean(left[others] == right[others]) > 0.5)
+
+
+def is_picture(windows: Sequence[NDArray[Any]], colours: NDArray[np.uint8]) -> bool:
+    """Whether the `colours` (number, channel) are the image, and its stored numbers only their places in a table.
+
+    In a photograph, unlike neighbours have similar colours. A class map's have any, and in a ramp that was laid over
+    a measurement the numbers themselves are in order.
+    """
+    left, right = (numbers.astype(np.intp).clip(0, len(colours) - 1) for numbers in _neighbours(windows))
+    used, unlike = np.unique(left), left != right
+    if used.size < _FEWEST_COLOURS or not unlike.any():
+        return False
+
+    def apart(first: NDArray[np.intp], second: NDArray[np.intp]) -> float:
+        return float(np.abs(colours[first].astype(int) - colours[second]).sum(axis=1).mean())
+
+    anywhere = np.random.default_rng(0).permutation(left[unlike])
+    usual = apart(left[unlike], anywhere)
+    is_ramp = apart(used[:-1], used[1:]) < 3 * np.ptp(colours[used].astype(int), axis=0).sum() / used.size
+    return not is_ramp and (apart(left[unlike], right[unlike]) < 0.7 * usual or not holds_classes(windows))
+
+
+def _neighbours(windows: Sequence[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[Any]]:
+    left, right = (np.concatenate([w[::4, side].ravel() for w in windows]) for side in (np.s_[:-1], np.s_[1:]))
+    known = np.isfinite(left) & np.isfinite(right)
+    return left[known], right[known]
