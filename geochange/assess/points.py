@@ -18,6 +18,7 @@ from geochange.cube.grids.overlap import reproject
 from geochange.errors import InputError, OutputError
 from geochange.grid import Grid
 from geochange.outputs.vector import GEOPACKAGE, LayerWriter
+from geochange.sources.vectors import vector_in
 
 _WORDS = {
     **dict.fromkeys(("changed", "change", "yes", "y", "true"), CHANGED),
@@ -63,7 +64,7 @@ def write_points(path: Path, x: Doubles, y: Doubles, grid: Grid, *, shown_as: Pa
 
 def read_points(path: Path, grid: Grid) -> list[Point]:
     """A table's x and y are in the mask's CRS. A layer's points may be in any."""
-    if path.suffix.lower() in (".gpkg", ".geojson", ".shp", ".fgb"):
+    if path.suffix.lower() in (".gpkg", ".geojson", ".shp", ".fgb", ".zip"):
         return _from_layer(path, grid)
     points = []
     for row in read_table(path, ("x", "y", "reference")):
@@ -78,12 +79,13 @@ def _from_layer(path: Path, grid: Grid) -> list[Point]:
     import pyogrio.raw
     import shapely
 
+    inner = vector_in(str(path))
     try:
         with warnings.catch_warnings(action="ignore"):
-            layers = [name for name, kind in pyogrio.list_layers(path) if kind and kind.startswith(("Point", "Unk"))]
+            layers = [name for name, kind in pyogrio.list_layers(inner) if kind and kind.startswith(("Point", "Unk"))]
             if len(layers) != 1:
                 raise InputError(f"{path} has {len(layers)} layers of points. Save the sample in a file of its own.")
-            meta, numbers, shapes, columns = pyogrio.raw.read(path, layer=layers[0], return_fids=True)
+            meta, numbers, shapes, columns = pyogrio.raw.read(inner, layer=layers[0], return_fids=True)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise InputError(f"Cannot read the points in {path}: {error}") from None
     fields = {name.lower(): column for name, column in zip(meta["fields"], columns, strict=True)}

@@ -135,7 +135,8 @@ def _bounds(value: Any) -> tuple[float, ...]:
         west, south, east, north = bounds = tuple(map(float, as_list(value)))
     except (TypeError, ValueError, OverflowError):
         raise ValueError("must be four numbers: west, south, east, north") from None
-    if not (west < east and south < north and all(map(math.isfinite, bounds))):
+    is_across_180 = -180 <= east < west - 180 <= 0  # as GeoJSON and STAC write a box that crosses it
+    if not ((west < east or is_across_180) and south < north and all(map(math.isfinite, bounds))):
         raise ValueError("must be west, south, east, north, with west below east and south below north")
     return bounds
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import rioxarray  # noqa: F401 (it registers .rio)
 import xarray as xr
 from affine import Affine
+from rasterio.crs import CRS
 
 from geochange.errors import InputError
 from geochange.grid import SAME_PLACE, Grid
@@ -65,12 +67,14 @@ def grid_of(array: xr.DataArray, name: str) -> Grid:
     (_, y, x), (_, rows, cols) = array.dims, array.shape
     array = array.rio.set_spatial_dims(x, y)
     stored = array.rio._cached_transform() or Affine.identity()
-    crs = array.rio.crs.to_wkt() if array.rio.crs else None
+    crs = array.rio.crs.to_wkt() if array.rio.crs else _crs_of_stackstac(array)
     if {"xc", "yc"} <= array.coords.keys() and (stored.b or stored.d):  # rioxarray's form of a rotated grid
         transform = _rotated(array, stored, name)
     elif x in array.coords and y in array.coords:
         (width, left), (height, top) = _axis(array[x], stored.a, name), _axis(array[y], stored.e, name)
         transform = Affine(width, 0, left, 0, height, top)
+        if _is_labelled_by_corners(array, transform):
+            transform = Affine.translation(abs(width) / 2, -abs(height) / 2) @ transform
     else:
         transform = stored
     corners = np.array([(0, cols, cols), (0, 0, rows)])
@@ -80,6 +84,28 @@ def grid_of(array: xr.DataArray, name: str) -> Grid:
     if np.allclose(transform @ corners, stored @ corners, rtol=0, atol=tolerance):
         transform = stored
     return Grid(rows, cols, transform, None if transform == Affine.identity() else crs)
+
+
+def _crs_of_stackstac(array: xr.DataArray) -> str | None:
+    """Its `epsg` coordinate outlives the attributes, which many reductions drop."""
+    with suppress(KeyError, TypeError, ValueError):
+        return str(CRS.from_epsg(int(array.coords["epsg"].item())).to_wkt())
+    return None
+
+
+def _is_labelled_by_corners(array: xr.DataArray, as_centres: Affine) -> bool:
+    """Whether x and y are those of each pixel's top left corner, as stackstac gives them by default."""
+    if (given := array.attrs.get("transform")) is not None and len(given) in (6, 9):
+        lattice = Affine(*tuple(given)[:6])
+    elif "epsg" in array.coords and "spatial_ref" not in array.coords:
+        lattice = Affine.scale(as_centres.a, as_centres.e)  # stackstac puts its corners on multiples of the pixel size
+    else:
+        return False
+    if not lattice.determinant:
+        return False
+    (across, _, _, _, down, _), first = (steps := ~lattice @ as_centres)[:6], np.array(steps @ (0.5, 0.5))
+    is_own_size = np.allclose([across, abs(down)], 1, rtol=0, atol=1e-6)
+    return bool(is_own_size and np.abs(first - np.round(first)).max() < SAME_PLACE)
 
 
 def _rotated(array: xr.DataArray, stored: Affine, name: str) -> Affine:

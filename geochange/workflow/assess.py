@@ -16,7 +16,8 @@ from geochange.assess.reference import open_reference
 from geochange.core import accuracy
 from geochange.core.accuracy import CLASSES, LEAST_PER_CLASS, Agreement, Estimate, Estimates
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED
-from geochange.cube.grids.areas import PixelAreas, transformed
+from geochange.cube.grids.areas import PixelAreas
+from geochange.cube.grids.overlap import ground_to_pixels
 from geochange.errors import InputError, OutputError
 from geochange.outputs.cog import CogWriter
 from geochange.outputs.staging import Staging
@@ -118,8 +119,8 @@ def estimate_from_samples(mask: str | Path, samples: str | Path, *, skip_unlabel
     samples = Path(samples)
     with open_class_map(mask) as source:
         points = read_points(samples, source.grid)
-        x, y = np.array([[point.x for point in points], [point.y for point in points]])
-        cols, rows = transformed(~source.grid.transform, x, y)
+        places = np.array([[point.x for point in points], [point.y for point in points]])
+        cols, rows = ground_to_pixels(places, source.grid.crs, source.grid)
         areas = PixelAreas.of(source.grid)
         mapped, pixels, (unchanged, changed) = _look_up(source, np.floor(rows), np.floor(cols), areas)
     if astray := [point for point, value in zip(points, mapped, strict=True) if value == NODATA]:

@@ -13,18 +13,20 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.features import rasterize
+from shapely.affinity import translate
 
 from geochange.config.inputs import Box
 from geochange.config.secrets import redact
 from geochange.core.pixels import Flags
+from geochange.cube.grids.longitudes import TURN, is_in_degrees, middle_longitude
 from geochange.cube.grids.overlap import ground_to_pixels, reproject
 from geochange.errors import InputError
 from geochange.grid import SAME_PLACE, Grid, Window
 from geochange.sources.gdal import applied
+from geochange.sources.vectors import LAYER, vector_in
 
 _MARGIN_AREAS = 10  # the ground learnt from around an area, in multiples of that area
 _LEAST_MARGIN = 64  # pixels; a small plot needs more than its share
-_LAYER = "|layername="  # as QGIS writes it
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def with_margin(frame: Window, grid: Grid) -> Window:
 def files_of(aoi: str | Box) -> list[str]:
     if isinstance(aoi, Box):
         return []
-    path = aoi.split(_LAYER)[0]
+    path = aoi.split(LAYER)[0]
     suffixes = (".prj", ".shx", ".dbf", ".PRJ", ".SHX", ".DBF") if path.lower().endswith(".shp") else ()
     beside = [Path(path).with_suffix(suffix) for suffix in suffixes]
     return [path, *(str(file) for file in beside if file.exists())]
@@ -83,17 +85,43 @@ def read_outline(aoi: str | Box, grid: Grid) -> Outline:
         lacking = f"{label} has no CRS" if crs is None else f"The images have no CRS, but {label} has one"
         raise InputError(f"{lacking}, so the area of interest cannot be placed. Restore the missing CRS (.prj).")
 
-    if crs != grid.crs:
-        shape = _near(shape, crs, grid)
-        shape = shapely.segmentize(shape, shape.length / 2000 or 1)  # a straight side is a curve in another projection
-    points = ground_to_pixels(shapely.get_coordinates(shape).T, crs, grid).T
-    if points.size and np.isfinite(points).all():
-        outline = Outline(shapely.make_valid(shapely.set_coordinates(shape, points)).buffer(0))
-        if (frame := outline.frame(grid)).size:
-            if min(frame.shape) <= 2 and not outline.covers(frame).any():
-                raise InputError(f"{label} holds the centre of no pixel. Draw a larger area of interest.")
-            return outline
+    if (outline := placed(shape, crs, grid)) and (frame := outline.frame(grid)).size:
+        if min(frame.shape) <= 2 and not outline.covers(frame).any():
+            raise InputError(f"{label} holds the centre of no pixel. Draw a larger area of interest.")
+        return outline
     raise InputError(f"{label} does not overlap the images. Check the area of interest, its CRS and its axis order.")
+
+
+def placed(shape: shapely.Geometry, crs: str | None, grid: Grid) -> Outline | None:
+    """Polygons in `crs`, which is WKT, on the grid. None if no part of them has a place near it."""
+    if is_in_degrees(crs):
+        shape = _on_every_turn(shape)
+    if crs == grid.crs:
+        points = np.array(~grid.transform @ tuple(shapely.get_coordinates(shape).T))
+    else:
+        # In degrees, a grid's longitudes hold in any datum, and their turn is the one that counts.
+        both = is_in_degrees(crs) and is_in_degrees(grid.crs)
+        shape = shapely.intersection(shape, _footprint(grid, 0.02)) if both else _near(shape, crs, grid)
+        shape = shapely.segmentize(shape, shape.length / 2000 or 1)  # a straight side is a curve in another projection
+        points = ground_to_pixels(shapely.get_coordinates(shape).T, crs, grid)
+    if not points.size or not np.isfinite(points).all():
+        return None
+    return Outline(shapely.make_valid(shapely.set_coordinates(shape, points.T)).buffer(0))
+
+
+def _on_every_turn(shape: shapely.Geometry) -> shapely.Geometry:
+    """An area with its copies a turn to the east and west, so that halves that were cut at 180 degrees meet again."""
+    return shapely.union_all([translate(shape, turn) for turn in (-TURN, 0, TURN)])
+
+
+def _footprint(grid: Grid, margin: float = 0) -> shapely.Geometry:
+    """The grid in its own coordinates, with a margin that never takes it all round the world."""
+    corners = [(0, 0), (grid.width, 0), (grid.width, grid.height), (0, grid.height)]
+    footprint = shapely.Polygon([grid.transform @ corner for corner in corners])
+    if not margin:
+        return footprint
+    west, east = (middle_longitude(grid) + side * (TURN / 2 - 1e-6) for side in (-1, 1))
+    return shapely.clip_by_rect(footprint.buffer(margin, join_style="mitre"), west, -90, east, 90)
 
 
 def _near(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry:
@@ -109,21 +137,19 @@ def _near(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geome
     if west < 0 < east and np.abs(np.diff(xs.reshape(cols.shape))).max() > 0.9 * width:  # across the antimeridian
         if np.abs(xs).min() < width / 4:  # around a pole
             return shape
-        parts = [
-            shapely.box(xs[xs > 0].min(), south, width, north),
-            shapely.box(-width, south, xs[xs < 0].max(), north),
-        ]
+        end = TURN / 2 if is_in_degrees(crs) else width
+        parts = [shapely.box(xs[xs > 0].min(), south, end, north), shapely.box(-end, south, xs[xs < 0].max(), north)]
     return shapely.intersection(shape, shapely.union_all(parts))
 
 
 def _box(box: Box, grid: Grid) -> tuple[shapely.Geometry, str | None]:
     """Without a CRS, a box is in the images' coordinates if it meets them there, and otherwise in degrees."""
-    shape = shapely.box(*box.bounds)
+    west, south, east, north = box.bounds
+    shape = shapely.box(west, south, east if west < east else east + TURN, north)
     if box.crs:
         return shape, _wkt(box.crs)
-    corners = [(0, 0), (grid.width, 0), (grid.width, grid.height), (0, grid.height)]
-    meets = shape.intersects(shapely.Polygon([grid.transform @ corner for corner in corners]))
-    could_be_degrees = grid.crs and shapely.box(-180, -90, 180, 90).covers(shape)
+    meets = west < east and shape.intersects(_footprint(grid))
+    could_be_degrees = grid.crs and shapely.box(-TURN / 2, -90, TURN, 90).covers(shape)
     return shape, _wkt("EPSG:4326") if could_be_degrees and not meets else grid.crs
 
 
@@ -139,14 +165,15 @@ def _vector_file(aoi: str) -> tuple[shapely.Geometry, str | None]:
     import pyogrio
     import pyogrio.raw
 
-    path, _, layer = aoi.partition(_LAYER)
+    path, _, layer = aoi.partition(LAYER)
+    inner = vector_in(path, layer)
     try:
         with warnings.catch_warnings(action="ignore"):
-            layers = [layer] if layer else _area_layers(pyogrio.list_layers(path))
+            layers = [layer] if layer else _area_layers(pyogrio.list_layers(inner))
             if len(layers) > 1:
                 names = ", ".join(layers)
-                raise InputError(redact(f"{path} has several layers ({names}). Choose one: {path}{_LAYER}{layers[0]}"))
-            meta, _, shapes, _ = pyogrio.raw.read(path, layer=layers[0] if layers else 0, columns=[], force_2d=True)
+                raise InputError(redact(f"{path} has several layers ({names}). Choose one: {path}{LAYER}{layers[0]}"))
+            meta, _, shapes, _ = pyogrio.raw.read(inner, layer=layers[0] if layers else 0, columns=[], force_2d=True)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise InputError(redact(f"Cannot read the area of interest {path}: {error}")) from None
     found = shapely.from_wkb([] if shapes is None else shapes, on_invalid="ignore")

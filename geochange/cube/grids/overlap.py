@@ -8,6 +8,14 @@ from affine import Affine
 from numpy.typing import NDArray
 from rasterio.warp import transform
 
+from geochange.cube.grids.longitudes import (
+    TURN,
+    is_in_degrees,
+    middle_longitude,
+    turns_between,
+    world_around,
+    world_width,
+)
 from geochange.errors import InputError
 from geochange.grid import SAME_PLACE, Grid, Window
 from geochange.sources.gdal import GDAL_ERRORS, applied
@@ -45,9 +53,8 @@ def to_pixels(points: Points, source: Grid, target: Grid) -> Points:
 def ground_to_pixels(points: Points, crs: str | None, target: Grid) -> Points:
     """Where points, given as coordinates in `crs`, fall in the pixels of `target`."""
     x, y = reproject(points, crs, target.crs)
-    if crs != target.crs and str(target.crs).startswith("GEOG"):  # its longitudes may run on past 180
-        middle, _ = target.transform @ (target.width / 2, target.height / 2)
-        x = x - 360 * np.round((x - middle) / 360)
+    if is_in_degrees(target.crs):  # its longitudes may run on past 180
+        x = x - TURN * np.round((x - middle_longitude(target)) / TURN)
     return np.array(~target.transform @ (x, y))
 
 
@@ -62,7 +69,7 @@ def affine_between(source: Grid, target: Grid) -> Affine | None:
 
     Two spellings of one CRS are told apart from two projections by what they do, not by their text.
     """
-    direct: Affine = ~target.transform @ source.transform
+    direct: Affine = ~target.transform @ turns_between(source, target) @ source.transform
     if source.crs != target.crs:
         points = outline(source.window, 5)
         straight = np.array(direct @ tuple(points))
@@ -76,8 +83,17 @@ def is_parallel(affine: Affine, source: Grid) -> bool:
     return bool(abs(affine.b) * source.height + abs(affine.d) * source.width < SAME_PLACE)
 
 
+def turned_towards(grid: Grid, other: Grid) -> Window:
+    """If `grid` is of the whole world, the window of it that has `other` in its middle. Otherwise its own window."""
+    if (width := world_width(grid)) is None:
+        return grid.window
+    (column,), _ = to_pixels(np.array([[other.width / 2], [other.height / 2]]), other, grid)
+    return world_around(grid, width, column)
+
+
 def shared_window(grid: Grid, other: Grid) -> Window:
     """The part of `grid` that `other` covers; the box around it where their sides are not parallel."""
+    other = other.cropped(turned_towards(other, grid))
     affine = affine_between(other, grid)
     if affine and is_parallel(affine, other):
         cols, rows = affine @ tuple(outline(other.window, 2))
@@ -146,6 +162,8 @@ def common_grid(rasters: Sequence[Raster]) -> Grid:
         shared = coarsest.cropped(shared_window(coarsest, raster.grid))
         if math.sqrt(math.prod(pixel_ratio(shared, raster.grid))) * _SAME_SIZE < 1:
             coarsest = raster.grid
+    for regional in [raster.grid for raster in rasters if not world_width(raster.grid)][:1]:
+        coarsest = coarsest.cropped(turned_towards(coarsest, regional))
     window = coarsest.window
     for raster in rasters:
         window = window.clipped(shared_window(coarsest, raster.grid))

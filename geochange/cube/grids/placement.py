@@ -14,9 +14,11 @@ from affine import Affine
 from numpy.typing import NDArray
 
 from geochange.core.pixels import Flags
-from geochange.cube.grids.overlap import affine_between, is_parallel, outline, pixel_ratio
+from geochange.cube.grids.longitudes import world_width
+from geochange.cube.grids.overlap import affine_between, is_parallel, outline, pixel_ratio, turned_towards
 from geochange.cube.grids.scaled import Axis, Scaled, ScaledView, block_means
 from geochange.cube.grids.warped import Warped, WarpedView
+from geochange.cube.grids.wrapped import Wrapped, WrappedView
 from geochange.grid import SAME_PLACE, Grid, Window
 
 
@@ -102,11 +104,21 @@ class NestedView:
         return self.touched(flags, self.source)
 
 
-Placement = Nested | Scaled | Warped
-View = NestedView | ScaledView | WarpedView
+Placement = Nested | Scaled | Warped | Wrapped
+View = NestedView | ScaledView | WarpedView | WrappedView
 
 
 def place(stored: Grid, output: Grid) -> Placement:
+    if width := world_width(stored):
+        turn = turned_towards(stored, output)
+        turned = _place(stored.cropped(turn), output)
+        needed = turned.source(output.window).moved(0, turn.left)
+        if needed.left < 0 or needed.right > stored.width:
+            return Wrapped(turned, turn.left, width)
+    return _place(stored, output)
+
+
+def _place(stored: Grid, output: Grid) -> Placement:
     affine = affine_between(output, stored)
     if affine and affine.a > 0:
         shrink, grow = max(1, round(affine.a)), max(1, round(1 / affine.a))
@@ -122,6 +134,9 @@ def place(stored: Grid, output: Grid) -> Placement:
 
 def nearest(view: View, bands: NDArray[Any], held: Window) -> NDArray[Any]:
     """The stored pixel under the centre of each output pixel, for values that cannot be averaged."""
+    if isinstance(view, WrappedView):
+        columns, there = view.turn(held)
+        return nearest(view.turned, bands[:, :, columns], there)
     if isinstance(view, NestedView) and view.placement.shrink == 1:
         return np.stack([view.average(band, held) for band in bands])
     # The mean of the stored pixels' own row and column numbers is where that centre lies.

@@ -40,14 +40,14 @@ def raster_in(name: str) -> str:
         return name
     members = (PurePosixPath(member) for member in archive_members(Path(name)))
     rasters = [member for member in members if member.suffix.lower() in _RASTERS and not member.name.startswith(".")]
-    inside = [_gdal_name(Path(name), member) for member in rasters]
+    inside = [gdal_name(Path(name), member) for member in rasters]
     if len(inside) != 1:
-        listed = "".join(f"\n  {member}" for member in inside[:12] or [_gdal_name(Path(name), PurePosixPath("FILE"))])
+        listed = "".join(f"\n  {member}" for member in inside[:12] or [gdal_name(Path(name), PurePosixPath("FILE"))])
         raise InputError(f"{name} holds {len(inside)} known rasters, and no product. Give one by its name:{listed}")
     return inside[0]
 
 
-def _gdal_name(archive: Path, member: PurePosixPath) -> str:
+def gdal_name(archive: Path, member: PurePosixPath) -> str:
     return f"/{'vsizip' if _is_zip(archive) else 'vsitar'}/{archive}/{member}"
 
 
@@ -92,4 +92,4 @@ class ProductFiles:
             return next((str(f) for f in wanted.parent.glob("*") if f.name.lower() == wanted.name.lower()), None)
         inside = str(PurePosixPath(self.member).parent / path).lower()
         members = map(PurePosixPath, self.members)
-        return next((_gdal_name(self.local, m) for m in members if str(m).lower() == inside), None)
+        return next((gdal_name(self.local, m) for m in members if str(m).lower() == inside), None)
