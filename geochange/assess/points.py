@@ -20,13 +20,12 @@ from geochange.grid import Grid
 from geochange.outputs.vector import GEOPACKAGE, LayerWriter
 from geochange.sources.vectors import vector_in
 
+_LAYER = "points"
 _WORDS = {
     **dict.fromkeys(("changed", "change", "yes", "y", "true"), CHANGED),
     **dict.fromkeys(("unchanged", "nochange", "notchanged", "no", "n", "false"), UNCHANGED),
 }
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?")
-# Thousands are certain only with two marks, or beside a different decimal mark. A lone mark is a decimal one.
-_GROUPED = re.compile(r"[+-]?\d{1,3}([.,])\d{3}(?=[.,])(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def write_points(path: Path, x: Doubles, y: Doubles, grid: Grid, *, shown_as: Pa
     if path.suffix.lower() in GEOPACKAGE:
         import shapely
 
-        layer = LayerWriter(path, "points", "Point", grid.crs, shown_as=shown_as)
+        layer = LayerWriter(path, _LAYER, "Point", grid.crs, shown_as=shown_as)
         layer.append(shapely.points(x, y), fields)
         layer.finish()
         return
@@ -67,7 +66,7 @@ def read_points(path: Path, grid: Grid) -> list[Point]:
     if path.suffix.lower() in (".gpkg", ".geojson", ".shp", ".fgb", ".zip"):
         return _from_layer(path, grid)
     points = []
-    for row in read_table(path, ("x", "y", "reference")):
+    for row in read_table(path, ("x", "y", "reference"), ("x", "y").__contains__):
         x, y = (_coordinate(row[name], f"{path}:{row.line}: {name}") for name in "xy")
         reference = _label(row["reference"], f"{path}:{row.line}")
         points.append(Point(f"line {row.line}", x, y, reference, "id" in row.cells))
@@ -83,6 +82,7 @@ def _from_layer(path: Path, grid: Grid) -> list[Point]:
     try:
         with warnings.catch_warnings(action="ignore"):
             layers = [name for name, kind in pyogrio.list_layers(inner) if kind and kind.startswith(("Point", "Unk"))]
+            layers = [_LAYER] if _LAYER in layers else layers
             if len(layers) != 1:
                 raise InputError(f"{path} has {len(layers)} layers of points. Save the sample in a file of its own.")
             meta, numbers, shapes, columns = pyogrio.raw.read(inner, layer=layers[0], return_fids=True)
@@ -102,12 +102,8 @@ def _from_layer(path: Path, grid: Grid) -> list[Point]:
 
 
 def _number(text: str) -> float:
-    """NaN for text that is not a number, with a decimal point or comma."""
-    text = re.sub(r"[\s'\u2019]", "", text).replace("\u2212", "-")
-    if grouped := _GROUPED.fullmatch(text):
-        text = text.replace(grouped[1], "")
     try:
-        return float(text.replace(",", "."))
+        return float(text)
     except ValueError:
         return math.nan
 
@@ -119,7 +115,7 @@ def _coordinate(text: str, where: str) -> float:
 
 
 def _label(text: str, where: str) -> int | None:
-    if (value := _number(text)) in (UNCHANGED, CHANGED):
+    if (value := _number(text.replace(",", "."))) in (UNCHANGED, CHANGED):
         return int(value)
     word = re.sub(r"[\s_-]", "", text.lower())
     if word not in _WORDS and word not in _BLANKS:

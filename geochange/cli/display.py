@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_BANDS = 16
+_MOST_NAMES = 5
 
 
 def say(*lines: str, err: bool = False) -> None:
@@ -69,6 +70,8 @@ def show_outcome(outcome: Summary | list[Summary | Failure], table: Path | None,
             say(f"{pair.name} failed: {pair.error}", err=True)
         elif not (as_json or quiet):
             say(f"{pair.name}: {pair.statement}" + (" (up to date)" if pair.status == "up_to_date" else ""))
+    if not (as_json or quiet) and (notes := list(_batch_notes(outcome))):
+        say(*notes)
     counts = Counter(pair.status.replace("_", " ") for pair in outcome)
     if as_json:
         show_json({"pairs": [pair.as_dict() for pair in outcome], "table": table and str(table)})
@@ -76,6 +79,17 @@ def show_outcome(outcome: Summary | list[Summary | Failure], table: Path | None,
         tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
         say(f"Pairs: {tally}. Table: {_short(table)}")
     return int("failed" in counts)
+
+
+def _batch_notes(outcome: list[Summary | Failure]) -> Iterable[str]:
+    """Each note once, with the pairs that it is about."""
+    names: dict[str, list[str]] = {}
+    for pair in outcome:
+        for note in () if pair.status == "failed" else pair.notes:
+            names.setdefault(note, []).append(str(pair.name))
+    for note, pairs in names.items():
+        more = f" and {len(pairs) - _MOST_NAMES:,} more" if len(pairs) > _MOST_NAMES else ""
+        yield _row("note", f"{', '.join(pairs[:_MOST_NAMES])}{more}: {note}")
 
 
 def _summary(summary: Summary) -> Iterable[str]:

@@ -1,8 +1,11 @@
 """The keys that make a pipeline a batch, and the rules that hold between its pairs."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,7 +13,17 @@ from pydantic import Field
 
 from geochange.config.locations import absolute_path
 from geochange.config.schema import Job, Output
-from geochange.config.settings import NAME, Keys, Origin, Setting, filled, flatten, last_setting
+from geochange.config.settings import (
+    NAME,
+    Keys,
+    Origin,
+    Setting,
+    filled,
+    flatten,
+    holds_number,
+    key_paths,
+    last_setting,
+)
 from geochange.config.table import read_table
 from geochange.config.values import ANY_CASE, OutputPath
 from geochange.errors import InputError
@@ -74,13 +87,25 @@ def _entries(pairs: Setting, folder: Path) -> Sequence[tuple[Mapping[str, Any], 
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
             raise pairs.origin.error(f"pairs: there is no file {path}. Give a CSV file or a list.")
         try:
-            rows = read_table(path, ["name"])
+            rows = read_table(path, ["name"], partial(holds_number, PipelineKeys))
         except InputError as error:
             raise Origin().error(str(error)) from None
-        return [({key: cell or None for key, cell in row.cells.items()}, Origin(str(path), row.line)) for row in rows]
+        spare = [column for row in rows[:1] for column in row.cells if _is_spare(column)]
+        if spare:
+            logging.getLogger("geochange").warning("%s: these columns are no keys, and were left out: %a", path, spare)
+        entries = ({key: cell or None for key, cell in row.cells.items() if key not in spare} for row in rows)
+        return [(entry, Origin(str(path), row.line)) for entry, row in zip(entries, rows, strict=True)]
     if not isinstance(pairs.value, list | tuple) or not all(isinstance(e, Mapping | None) for e in pairs.value):
         raise pairs.origin.error("pairs: must be a CSV file, or a list of items like '- {name: a, before: ...}'.")
     return [(e, pairs.origin.at(e.line) if isinstance(e, Keys) else pairs.origin) for e in pairs.value if e is not None]
+
+
+def _is_spare(column: str) -> bool:
+    """Whether a column is the table's own, such as remarks. One that may be meant as a key is left to be refused."""
+    keys = {"_".join(keys[start:]) for keys in key_paths(PipelineKeys) for start in (0, -1)}
+    word = re.sub(r"\W+", "_", column).strip("_")
+    is_near = get_close_matches(word, keys, 1, 0.75) or any(key.startswith(f"{word}_") for key in keys)
+    return not (is_near or word.partition("_")[0] in PipelineKeys.model_fields)
 
 
 def with_name(settings: Sequence[Setting]) -> list[Setting]:

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from urllib.parse import quote
 
 _ARCHIVE_URL = re.compile(r"((?:zip|tar|gzip)(?:\+file)?://|file://)([^!]+)(.*)", re.DOTALL)
 _VRT_URL = re.compile(r"(vrt://)([^?]+)(.*)", re.DOTALL)
@@ -34,4 +35,12 @@ def absolute_source(name: str, folder: Path) -> str:
     for wrapper in _WRAPPERS:
         if (found := wrapper.fullmatch(name)) and not os.path.lexists(folder / name):
             return found[1] + absolute_source(found[2], folder) + found[3]
-    return str(absolute_path(name, folder)) if is_local(name) else name
+    return str(absolute_path(name, folder)) if is_local(name) else _with_encoded_query(name)
+
+
+def _with_encoded_query(name: str) -> str:
+    """As a browser sends it. With no space or quote inside, its end can also be found in a message, to remove it."""
+    address, mark, query = name.partition("?")
+    if not re.match(r"(?:/vsi\w+/)*(?:[A-Za-z][\w+.-]+://|/vsicurl)", address):
+        return name
+    return address + mark + re.sub(r'[\s"<>`]', lambda found: quote(found[0]), query.strip())

@@ -4,12 +4,14 @@ import re
 from urllib.parse import parse_qs
 
 _REST = r"""[^\s"<>`]*[^\s"<>`'.,:;)}\]]"""  # to the end of a URL, sparing the punctuation of the sentence around it
-_CURL_OPTIONS = re.compile(rf"/vsicurl(?:_streaming)?/?\?({_REST})")
+# A query can hold spaces and quotes, as in filename="a.tif". It goes on past them if another &key= follows.
+_QUERY = rf"""(?:[^\s"<>`]*+[ \t"<>`](?:(?!://)[^\n&]){{0,512}}&(?=[\w.%-]+=))*{_REST}"""
+_CURL_OPTIONS = re.compile(rf"/vsicurl(?:_streaming)?/?\?({_QUERY})")
 # An access key may hold a slash, so user:secret is told from host:port by the digits.
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/?]*@|[^\s/?:@]+:(?!\d+[/?])[^\s@]*@)")
-_URL_QUERY = re.compile(rf"((?:(?<!vrt)://|/vsi\w+/)[^\s?\"<>]{{0,2048}})\?{_REST}")
+_URL_QUERY = re.compile(rf"((?:(?<!vrt)://|/vsi\w+/)[^\s?\"<>]{{0,2048}})\?{_QUERY}")
 # GDAL also names a remote file by its last part alone, query included. The options of vrt:// are no secret.
-_BARE_QUERY = re.compile(rf"(vrt://[^\s?]*\?\S*)|(?<=\S)\?[\w.%-]+={_REST}")
+_BARE_QUERY = re.compile(rf"(vrt://[^\s?]*\?\S*)|(?<=\S)\?[\w.%-]+={_QUERY}")
 
 
 def redact(text: str) -> str:

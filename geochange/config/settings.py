@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 
+from geochange.config.numbers import NumberStyle
 from geochange.config.secrets import redact
 from geochange.config.section import Section
 from geochange.config.values import suggest
@@ -70,6 +71,22 @@ def subsection(section: type[Section], key: str) -> type[Section] | None:
     return None
 
 
+@cache
+def holds_number(section: type[Section], dotted: str) -> bool:
+    """Whether a key takes one number. In a list of them, a comma parts the items."""
+    key, _, rest = dotted.partition(".")
+    if key not in section.model_fields:
+        return False
+    if rest:
+        return (inner := subsection(section, key)) is not None and holds_number(inner, rest)
+    kinds = [section.model_fields[key].annotation]
+    for kind in kinds:
+        kinds.extend(get_args(kind))
+    return bool({int, float} & {kind for kind in kinds if isinstance(kind, type)}) and not any(
+        kind is str or get_origin(kind) in (tuple, list, dict) for kind in kinds
+    )
+
+
 def key_paths(section: type[Section]) -> Iterator[KeyPath]:
     """Every key under a section."""
     for key in section.model_fields:
@@ -93,6 +110,11 @@ def flatten(section: type[Section], given: Mapping[str, Any], origin: Origin, ab
             keys = (*keys, rest)
         elif rest:
             raise here.error(f"'{'.'.join(keys)}' holds a value, so it has no key '{rest}'.")
+        if isinstance(value, str) and holds_number(section, key):
+            try:
+                value = NumberStyle().plain(value)
+            except ValueError as cause:
+                raise here.error(f"{'.'.join(keys)}: {cause}.") from None
         if inner and isinstance(value, Mapping):
             settings += flatten(inner, value, here, keys)
         else:

@@ -2,14 +2,18 @@
 
 import csv
 import io
+import itertools
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from geochange.config.numbers import NumberStyle
 from geochange.errors import InputError
 
 MAX_TABLE_BYTES = 64 << 20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows; titles and notes may stand above it
 
@@ -26,24 +30,30 @@ class Row:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """A UTF-8 file of at most `limit` bytes."""
+    """A file of at most `limit` bytes, in one of the encodings that editors and spreadsheets save."""
+    from charset_normalizer import from_bytes
+
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
-        if len(data) > limit:
-            raise InputError(f"{path}:1: the file is over the limit of {limit >> 20} MB.")
-        return data.decode("utf-8-sig")
     except OSError as cause:
         raise InputError(f"{path}: cannot be read: {cause.strerror}. Check the path.") from None
-    except UnicodeDecodeError as cause:
-        line = data.count(b"\n", 0, cause.start) + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    if len(data) > limit:
+        raise InputError(f"{path}:1: the file is over the limit of {limit >> 20} MB.")
+    # Tables and paths are not prose, so no reading is ruled out for looking unlike a language.
+    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path}:1: this is not UTF-8, UTF-16 or Windows-1252 text. Save the file as UTF-8.")
+    return str(text)
 
 
-def read_table(path: str | Path, required: Sequence[str]) -> list[Row]:
+def read_table(
+    path: str | Path, required: Sequence[str], holds_numbers: Callable[[str], bool] = lambda _: False
+) -> list[Row]:
     """The rows under the first one that names all `required` columns, without the empty ones.
 
-    The header decides between comma, semicolon, tab and bar. Cells stay text.
+    The header decides between comma, semicolon, tab and bar. Cells stay text, and those of a column that
+    `holds_numbers` are rewritten with a decimal point.
     """
     path = Path(path)
     text = read_text(path, MAX_TABLE_BYTES)
@@ -64,6 +74,13 @@ def read_table(path: str | Path, required: Sequence[str]) -> list[Row]:
             rows.append(Row(line, {name: cell for name, cell in zip(columns, cells, strict=False) if name}))
     except csv.Error as cause:
         raise InputError(f"{path}:{cause}. Check its quotes.") from None
+    numeric = [name for name in columns if name and holds_numbers(name)]
+    style = NumberStyle.of((row[name] for row in rows for name in numeric), delimiter)
+    for row, name in itertools.product(rows, numeric):
+        try:
+            row.cells[name] = style.plain(row[name])
+        except ValueError as cause:
+            raise InputError(f"{path}:{row.line}: {name}: {cause}.") from None
     return rows
 
 

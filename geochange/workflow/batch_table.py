@@ -10,9 +10,9 @@ from geochange.results import Failure, Summary
 
 _COLUMNS = (
     "name", "status", "verdict", "changed_area_m2", "changed_share", "seen_share", "threshold", "separation",
-    "changed_pixels", "unchanged_pixels", "nodata_pixels", "mask", "error",
+    "changed_pixels", "unchanged_pixels", "nodata_pixels", "mask", "error", "notes",
 )  # fmt: skip
-_HEADER = ",".join(_COLUMNS)
+_HEADERS = ",".join(_COLUMNS), ",".join(_COLUMNS[:-1])  # 0.1.0 wrote no notes
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -21,7 +21,7 @@ def check_table(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
     is_ours = False
     if path.is_file():
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            is_ours = file.readline(len(_HEADER) + 2).rstrip() == _HEADER
+            is_ours = file.readline(len(_HEADERS[0]) + 2).rstrip() in _HEADERS
     check_targets([path], inputs, overwrite or is_ours)
 
 
@@ -38,7 +38,7 @@ def _row(outcome: Summary | Failure) -> dict[str, object]:
     if isinstance(outcome, Failure):
         return outcome.as_dict() | {"error": " ".join(outcome.error.split())}
     pixels = {f"{kind}_pixels": count for kind, count in outcome.pixels.items()}
-    return outcome.as_dict() | pixels | {"mask": outcome.outputs.get("mask")}
+    return outcome.as_dict() | pixels | {"mask": outcome.outputs.get("mask"), "notes": " ".join(outcome.notes)}
 
 
 def _as_text(value: object) -> object:

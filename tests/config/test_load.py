@@ -139,7 +139,7 @@ FAULTS = [
     ("before: c.tif", 4, "'before' is repeated from line 1"),
     ("output.mask: c.tif", 4, "'output.mask' is repeated"),
     ("em:\n  alpha: 2", 5, "em.alpha: should be less than 1, not '2'."),
-    ("em: {tol: '0,5'}", 4, "em.tol: should be a valid number, not '0,5'."),
+    ("em: {tol: '0,5,1'}", 4, "em.tol: should be a valid number, not '0,5,1'."),
     ("em: 3", 4, "em: should hold keys"),
     ("context: {beta: nan}", 4, "finite"),
     ("sar: linear", 4, "'amplitude', 'power' or 'db'"),

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from geochange.config.locations import absolute_source
 from geochange.config.secrets import redact
 
 
@@ -22,6 +25,9 @@ from geochange.config.secrets import redact
         ("a.tif?sig=SECRET, band 1: cannot read", "a.tif, band 1: cannot read"),
         ('{"a": "http://h/a?s=SECRET", "b": "http://h/b?s=SECRET"}', '{"a": "http://h/a", "b": "http://h/b"}'),
         ("vrt://https://h/a.tif?sig=SECRET", "vrt://https://h/a.tif"),
+        ('https://h/a.tif?rscd=attachment; filename="a b.tif"&sig=SECRET: 404', "https://h/a.tif: 404"),
+        ("a.tif?d=x y&sig=SECRET&e=z w&t=SECRET, band 1", "a.tif, band 1"),
+        ("http://h/a?s=SECRET and http://h/b?x=1 2&s=SECRET differ", "http://h/a and http://h/b differ"),
         ("tls://me:SECRET@h:8786", "tls://h:8786"),
     ],
 )
@@ -41,3 +47,10 @@ def test_secrets_are_removed(text, shown):
 )
 def test_other_text_is_left_alone(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("start", ["https://h/a.tif", "/vsicurl/https://h/a.tif", "s3://bucket/a.tif"])
+def test_a_query_is_encoded_so_that_no_space_splits_its_signature(start):
+    name = absolute_source(f'{start}?name="a.tif"&sig=SE CRET%2B', Path())
+    assert name == f"{start}?name=%22a.tif%22&sig=SE%20CRET%2B"
+    assert redact(f"Cannot open {name}: 404") == f"Cannot open {start}: 404"
