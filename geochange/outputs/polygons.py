@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import rasterio.features
@@ -15,11 +15,14 @@ from affine import Affine
 from numpy.typing import NDArray
 
 from geochange.core.pixels import Bytes, Floats
-from geochange.core.regions import BlockVerdict, Doubles, Numbers, kept_labels, sum_by_label
+from geochange.core.regions import BlockVerdict, Doubles, kept_labels, sum_by_label
 from geochange.cube.grids.areas import PixelAreas, transformed
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
-from geochange.outputs.vector import GEOJSON, GEOPACKAGE, LayerWriter
+from geochange.outputs.vector import GEOJSON, GEOPACKAGE, POLYGON_LAYER, LayerWriter
+
+if TYPE_CHECKING:
+    from geochange.outputs.geojson import GeoJsonWriter
 
 _BATCH_VERTICES = 500_000
 _LONGEST_EDGE = 32  # pixels; a straight line on the grid is a curve in degrees
@@ -81,17 +84,18 @@ class PolygonWriter:
     ) -> None:
         self._grid, self._awaited = grid, dict(verdicts)
         self._has_areas = PixelAreas.of(grid) is not None
-        self._layer = LayerWriter(path, "change", "MultiPolygon", grid.crs, shown_as=shown_as or Path(path.name))
+        self._layer = _layer_writer(path, grid, shown_as or Path(path.name))
         self._pieces: defaultdict[int, list[tuple[Any, float]]] = defaultdict(list)
-        self._batch: list[tuple[Any, float, float]] = []
+        self._batch: list[tuple[tuple[Any, ...], float, float]] = []
         self._batch_vertices = 0
+        self._seams = sorted({window.left for window in verdicts}), sorted({window.top for window in verdicts})
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._layer.discard_scratch()
+        self._pieces.clear()
 
     def add(self, outlines: BlockOutlines) -> None:
         """Take one block, in any order and from any thread."""
@@ -105,7 +109,7 @@ class PolygonWriter:
                 self._pieces[region].append((shape, weighted))
                 if len(self._pieces[region]) == count:
                     pieces, sums = zip(*self._pieces.pop(region), strict=True)
-                    self._batch.append((shape if count == 1 else _joined(pieces), area, sum(sums) / area))
+                    self._batch.append((pieces, area, sum(sums) / area))
             self._batch_vertices += int(shapely.get_num_coordinates(shapes).sum())
             if self._batch_vertices > _BATCH_VERTICES:
                 self._flush()
@@ -120,9 +124,13 @@ class PolygonWriter:
     def _flush(self) -> None:
         import shapely
 
-        shapes, areas, means = np.array(self._batch, object).reshape(-1, 3).T
-        if self._layer.in_degrees:
-            shapes = shapely.segmentize(shapes, _LONGEST_EDGE)
+        from geochange.outputs.stitching import stitched
+
+        shapes, areas, means = np.array([(p[0], *rest) for p, *rest in self._batch], object).reshape(-1, 3).T
+        if split := {place: pieces for place, (pieces, _, _) in enumerate(self._batch) if len(pieces) > 1}:
+            regions = np.repeat(np.arange(len(split)), [len(pieces) for pieces in split.values()])
+            pieces = np.array([piece for pieces in split.values() for piece in pieces], object)
+            shapes[list(split)] = stitched(pieces, regions, self._seams)
         shapes = shapely.transform(shapes, lambda xy: np.column_stack(transformed(self._grid.transform, *xy.T)))
         fields = {
             "area_m2": areas.astype(float) if self._has_areas else np.full(len(areas), np.nan),
@@ -132,23 +140,9 @@ class PolygonWriter:
         self._batch, self._batch_vertices = [], 0
 
 
-def _joined(pieces: tuple[Any, ...]) -> Any:
-    """One shape, without the corners that the blocks' edges left along its straight sides."""
-    import shapely
+def _layer_writer(path: Path, grid: Grid, shown_as: Path) -> LayerWriter | GeoJsonWriter:
+    from geochange.outputs.geojson import GeoJsonWriter
 
-    rings, owners = shapely.get_rings(shapely.get_parts(shapely.union_all(pieces)), return_index=True)
-    points, ring = shapely.get_coordinates(rings, return_index=True)
-    unclosed = np.r_[ring[1:] == ring[:-1], False]
-    points, ring = points[unclosed], ring[unclosed]
-    before, after = _neighbours(ring)
-    turns = (points[before] != points[after]).all(axis=1)
-    return shapely.multipolygons(
-        shapely.polygons(shapely.linearrings(points[turns], indices=ring[turns]), indices=owners)
-    )
-
-
-def _neighbours(ring: Numbers) -> tuple[Numbers, Numbers]:
-    """For points numbered by their ring, the index of the one before and the one after in the same ring."""
-    first, size = np.searchsorted(ring, ring), np.bincount(ring)[ring]
-    place = np.arange(len(ring)) - first
-    return np.asarray(first + (place - 1) % size, np.int64), np.asarray(first + (place + 1) % size, np.int64)
+    if path.suffix.lower() in GEOJSON:
+        return GeoJsonWriter(path, POLYGON_LAYER, grid.crs, _LONGEST_EDGE * grid.pixel_size, shown_as=shown_as)
+    return LayerWriter(path, POLYGON_LAYER, "MultiPolygon", grid.crs, shown_as=shown_as)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from geochange.outputs import packages
 from geochange.outputs.refusals import (
     already_there,
     cannot_write,
@@ -32,6 +33,7 @@ class Staging:
         self._folders: dict[Path, ScratchFolder] = {}
         self._sidecars: dict[Path, dict[Path, Path]] = {target: {} for target in targets}
         self._created: set[Path] = set()
+        self._copied: dict[Path, packages.State] = {}
         check_targets(targets, inputs, overwrite)
         self._places = set(map(place_of, targets))
 
@@ -50,11 +52,17 @@ class Staging:
             raise cannot_write(", ".join(map(str, named or self._targets)), error) from error
 
     def draft(self, target: Path) -> Path:
-        """Where to write `target` for now. Scratch files put beside it are removed with it."""
+        """Where to write `target` for now. Scratch files put beside it are removed with it.
+
+        The draft of a GeoPackage that exists starts as its copy, so that its other layers stay.
+        """
         if target not in self._folders:
             with writing(target), signals_deferred():
                 self._created |= {folder for folder in target.absolute().parents if not folder.exists()}
                 self._folders[target] = ScratchFolder(target.parent)
+            with writing(target):
+                if self._overwrite and (state := packages.start_from(target, self.draft(target))):
+                    self._copied[target] = state
         return self._folders[target].path / target.name
 
     def sidecar(self, target: Path, path: Path, text: str) -> None:
@@ -80,6 +88,8 @@ class Staging:
                 locks.enter_context(folder_locked(folder))
             for target in self._targets:
                 refuse_unwritable(target, self._overwrite)  # another run may have finished since
+            for target, state in self._copied.items():
+                packages.refuse_edited(target, state)
             with signals_deferred(), ExitStack() as undo:
                 self._publish(undo)
                 undo.pop_all()

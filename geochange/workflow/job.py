@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
+from geochange.outputs.marks import is_marked, mark
 from geochange.outputs.refusals import refuse_inputs
 from geochange.outputs.staging import Staging
 from geochange.results import Summary
@@ -18,6 +19,8 @@ from geochange.workflow.outputs import draft_outputs
 from geochange.workflow.plan import Plan
 from geochange.workflow.provenance import earlier_summary
 from geochange.workflow.targets import RASTERS, check_formats, least_seen, require_room
+
+_OF_ONE_RUN = ("status", "name", "outputs")
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,16 @@ class Order:
             require_room(self.plan, self.targets, fitted.measured.histogram.total)
         with self.staging as staging:
             summary = draft_outputs(fitted, self.targets, staging, runner, observer, self.fingerprint)
+            self._mark(staging)
             self.plan.refuse_changed_inputs()
             staging.commit()
         return summary
+
+    def _mark(self, staging: Staging) -> None:
+        if self.fingerprint and (mask := self.plan.job.output.mask):
+            mask = staging.draft(mask) if "mask" in self.targets else mask
+            for key in self.targets.keys() - {*RASTERS, "summary"}:
+                mark(staging.draft(self.targets[key]), self.fingerprint, mask)
 
     def _own(self, fitted: Fitted, runner: Runner) -> Fitted:
         """The same fit, for the outputs of this order."""
@@ -85,15 +95,18 @@ def _written_as(key: str, raster: Path, fingerprint: str | None) -> Summary | No
 
 
 def _is_current(key: str, path: Path, mask: Path, earlier: Summary, fingerprint: str | None) -> bool:
-    """Whether `path` is this job's. Only rasters say so; any other file must have come with the mask or after it."""
+    """Whether `path` is this job's."""
     if key in RASTERS:
         return key == "mask" or _written_as(key, path, fingerprint) is not None
-    if not path.is_file():
+    if not (fingerprint and path.is_file()):
         return False
-    then, mask_then = earlier.outputs.get(key), earlier.outputs.get("mask")
-    if then and mask_then:
-        # A folder of results may have been moved as a whole.
-        moved = os.path.normpath(mask.parent / os.path.relpath(then, Path(mask_then).parent))
-        if str(path) in (then, moved):
-            return True
-    return path.stat().st_mtime_ns >= mask.stat().st_mtime_ns
+    return _says_the_same(path, earlier) if key == "summary" else is_marked(path, fingerprint, mask)
+
+
+def _says_the_same(path: Path, summary: Summary) -> bool:
+    """A summary needs no mark: it is this job's if it holds this job's results."""
+    try:
+        found, ours = json.loads(path.read_bytes()), json.loads(json.dumps(summary.as_dict()))
+        return all(found[key] == value for key, value in ours.items() if key not in _OF_ONE_RUN)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False

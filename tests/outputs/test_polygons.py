@@ -66,6 +66,7 @@ def test_geojson_is_in_degrees(tmp_path, zone, east):
     back = pyproj.Transformer.from_crs(4326, zone, always_xy=True).transform
     area = shapely.area(shapely.transform(shapes, lambda xy: np.column_stack(back(*xy.T)))).sum()
     assert area == pytest.approx(1e4 * mask.sum(), rel=1e-5)
+    assert shapely.is_ccw(shapely.get_exterior_ring(shapely.get_parts(shapes))).all()
     assert "crs" not in json.loads((tmp_path / "c.geojson").read_text())
     assert [path.name for path in tmp_path.iterdir()] == ["c.geojson"]
 

@@ -15,6 +15,7 @@ import pytest
 import scenes
 
 import geochange
+from geochange.cli.display import show_outcome
 from geochange.config.load import load_pipeline
 from geochange.engine.progress import Observer
 from geochange.workflow import batch, shared_fit
@@ -271,3 +272,15 @@ def test_a_batch_outlives_one_of_its_processes(many):
         helpers_of(run, many.folder)[0].kill()
         assert run.communicate(timeout=120)[1] == ""
     assert set(many.run()) == {"up_to_date"}
+
+
+def test_the_notes_of_each_pair_are_shown_and_kept_in_the_table(tmp_path, capsys):
+    tiles, scene = Tiles(tmp_path), scenes.optical()
+    scene.after[:, :30] = 0
+    tiles.add("clean")
+    tiles.add("collared", scene=scene)
+    tiles.run()
+    show_outcome(tiles.outcomes, None, as_json=False, quiet=False)
+    assert "collared: After: pixels that are 0 in every band were taken as fill" in capsys.readouterr().out
+    rows = csv.DictReader((tmp_path / "out/batch_results.csv").read_text().splitlines())
+    assert ["taken as fill" in row["notes"] for row in rows] == [False, True]

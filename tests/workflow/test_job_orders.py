@@ -3,10 +3,16 @@
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
+from xml.etree import ElementTree
 
 import numpy as np
+import pyogrio.raw
 import pytest
 import scenes
+import shapely
+from PIL import Image
 
 import geochange
 from geochange.config.load import build_pipeline
@@ -67,11 +73,55 @@ def test_a_missing_output_is_added_beside_the_untouched_mask(run, tmp_path, key)
 @pytest.mark.parametrize("key", SIDES)
 def test_an_output_left_by_an_earlier_job_is_not_passed_off_as_this_one_s(run, tmp_path, key):
     run(keys={"bands": 1}, **(side := {key: SIDES[key]}))
-    os.utime(tmp_path / "out" / SIDES[key], (0, 0))
     run(overwrite=True)
     with pytest.raises(geochange.OutputError, match=f"{SIDES[key]} already exists"):
         run(**side)
     assert [run(overwrite=True, **side).status for _ in range(2)] == ["done", "up_to_date"]
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [("report", "r.html"), ("summary", "s.json"), ("polygons", "p.gpkg"), ("polygons", "p.geojson")]
+    + [("plot", f"fit.{ending}") for ending in ("png", "svg", "pdf", "jpg")],
+)
+def test_an_output_that_a_later_job_replaced_is_not_up_to_date(run, tmp_path, key, name):
+    assert [run(**{key: name}).status for _ in range(2)] == ["done", "up_to_date"]
+    run(True, {"bands": 1}, mask="other.tif", **{key: name})
+    with pytest.raises(geochange.OutputError, match=f"{name} already exists"):
+        run(**{key: name})
+    path = tmp_path / "out" / name
+    if path.suffix in (".png", ".jpg"):
+        with Image.open(path) as picture:
+            picture.verify()
+    elif path.suffix == ".svg":
+        assert ElementTree.parse(path).getroot().tag.endswith("svg")
+    elif path.suffix == ".geojson":
+        assert len(json.loads(path.read_text())["features"]) == pyogrio.read_info(path)["features"] > 0
+
+
+def add_fieldwork(package):
+    point = shapely.to_wkb([shapely.Point(1, 2)])
+    pyogrio.raw.write(package, point, [], [], layer="fieldwork", crs=scenes.CRS, geometry_type="Point")
+
+
+def test_replacing_the_polygons_keeps_the_other_layers_of_a_geopackage(run, tmp_path):
+    run(polygons="p.gpkg")
+    add_fieldwork(package := tmp_path / "out/p.gpkg")
+    assert run(polygons="p.gpkg").status == "up_to_date"
+    with closing(sqlite3.connect(package)) as gis:  # which keeps its edits in the write-ahead log while it is open
+        gis.executescript("PRAGMA journal_mode = WAL; CREATE TABLE remarks AS SELECT 'visited';")
+        summary = run(True, {"min_area_m2": 30_000}, polygons="p.gpkg")
+    assert pyogrio.read_info(package, "fieldwork")["features"] == 1
+    assert pyogrio.raw.read(package, layer="remarks")[3][0].tolist() == ["visited"]
+    assert pyogrio.raw.read(package, layer="change")[3][0].sum() == pytest.approx(summary.changed_area_m2)
+
+
+def test_a_geopackage_that_is_edited_during_the_run_is_not_replaced(run, tmp_path, monkeypatch):
+    run(polygons="p.gpkg")
+    monkeypatch.setattr(job, "mark", lambda *_: add_fieldwork(tmp_path / "out/p.gpkg"))
+    with pytest.raises(geochange.OutputError, match="edited during the run"):
+        run(True, {"bands": 1}, polygons="p.gpkg")
+    assert pyogrio.read_info(tmp_path / "out/p.gpkg", "fieldwork")["features"] == 1
 
 
 def test_a_raster_that_a_later_job_replaced_is_not_up_to_date(run):
