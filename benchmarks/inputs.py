@@ -36,7 +36,8 @@ def _ground(kind: str) -> tuple[np.ndarray, np.ndarray]:
     if kind == "cube":
         weights = np.stack([np.interp(np.linspace(0, 5, 200), range(6), unit) for unit in np.eye(6)], 1)
         return tuple(np.tensordot(weights.astype("float32"), date, 1) for date in dates)
-    return dates[0], dates[1]
+    bands = 4 if kind == "four bands" else 6
+    return dates[0][:bands], dates[1][:bands]
 
 
 def _made(name: str, make: Callable[[Path], object]) -> Path:
@@ -65,7 +66,7 @@ def pair(size: int, kind: str = "optical", *, place: Affine = PLACE, **layout: A
                 values = values * (0.9 + 0.2 * noise) if kind == "radar" else values + 1 + 40 * noise
                 file.write(values.astype(dtype), window=window.slices)
 
-    tag = "-".join([kind, str(size), *(f"{key}{value}" for key, value in layout.items())])
+    tag = "-".join([kind.replace(" ", "-"), str(size), *(f"{key}{value}" for key, value in layout.items())])
     before = _made(f"{tag}-before.tif", functools.partial(write, 0))
     return before, _made(f"{tag}-after-{place.c:g}-{place.f:.0f}.tif", functools.partial(write, 1))
 

@@ -42,6 +42,11 @@ class Window(NamedTuple):
         top, left = max(self.top, other.top), max(self.left, other.left)
         return Window(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
 
+    def aligned(self, height: int, width: int) -> Window:
+        """Grown to the next lines at multiples of `height` and `width`."""
+        top, left = self.top - self.top % height, self.left - self.left % width
+        return Window(top, left, self.bottom + -self.bottom % height, self.right + -self.right % width)
+
     def within(self, outer: Window) -> tuple[slice, slice]:
         """Slices that cut this window out of an array that holds `outer`."""
         return self.moved(-outer.top, -outer.left).slices

@@ -15,15 +15,15 @@ from geochange.grid import Window
 from geochange.sources.raster import Stored
 
 if TYPE_CHECKING:
-    from geochange.cube.reader import Layer
+    from geochange.cube.reader import BandGroup
 
 
 def find_fill(
-    fill: Fill, bands: Sequence[tuple[Layer, Stored, Window]], window: Window, shift: tuple[int, int]
+    fill: Fill, bands: Sequence[tuple[BandGroup, Stored, Window]], window: Window, shift: tuple[int, int]
 ) -> Flags | None:
     """`bands` are each band's layer, its stored values and the window of the file that they hold."""
     wider = window.grown(fill.halo)
-    layers: dict[tuple[Layer, Window], list[Stored]] = defaultdict(list)
+    layers: dict[tuple[BandGroup, Window], list[Stored]] = defaultdict(list)
     for layer, values, held in bands:
         layers[layer, held].append(values)
 

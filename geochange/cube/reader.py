@@ -1,29 +1,30 @@
-"""Reading any window of the output grid as scaled, screened pixels of both dates."""
+"""The cube: scenes on one grid, of which any window reads as scaled values and the pixels that each scene missed."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from geochange.core.fill import Fill
-from geochange.core.pixels import Bytes, Flags, Floats, Pixels
+from geochange.core.pixels import Flags, Floats
 from geochange.core.recipe import SarUnit
+from geochange.core.stack import Stack
 from geochange.core.validity import Cause, buffered, classed, missing
 from geochange.cube.filled import find_fill
 from geochange.cube.grids.placement import Placement, nearest, place
-from geochange.cube.loader import Loader
-from geochange.cube.sampled_tiles import SampledTiles
+from geochange.cube.pieces import Pieces
 from geochange.grid import Grid, Window
 from geochange.sources.raster import MASK_BAND, Raster, Stored
+from geochange.sources.reading import Read, read_all
 from geochange.sources.scene import Band, Scene
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class BandGroup:
     """The bands of one raster that are decoded together, and where they lie on the output grid."""
 
     raster: Raster
@@ -35,9 +36,14 @@ class Layer:
         return self.placement.source(window.grown(self.buffer)).clipped(self.raster.grid.window)
 
     @property
-    def bytes_per_pixel(self) -> float:
-        """Stored bytes behind one output pixel."""
-        return self.raster.empty(self.indexes, Window(0, 0, 1, 1)).nbytes * self.placement.ratio**2
+    def name(self) -> Hashable:
+        """That of the pieces that hold its stored values."""
+        return self.raster.token, self.indexes
+
+    @cached_property
+    def stored_bytes(self) -> int:
+        """Of one stored pixel."""
+        return self.raster.empty(self.indexes, Window(0, 0, 1, 1)).nbytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +58,7 @@ class SceneReader:
     holds_classes: bool = False  # so that it is resampled without averaging
 
     @cached_property
-    def layers(self) -> dict[tuple[Raster, int], Layer]:
+    def layers(self) -> dict[tuple[Raster, int], BandGroup]:
         """The layer that holds each band and screen."""
         groups: dict[tuple[Raster, str], set[int]] = defaultdict(set)
         buffers: dict[tuple[Raster, str], int] = defaultdict(int)
@@ -65,20 +71,20 @@ class SceneReader:
             buffers[group] = max(buffers[group], buffer)
         grid = self.grid.cropped(self.grid.window.moved(*self.shift))
         layers = [
-            Layer(group[0], tuple(sorted(indexes)), place(group[0].grid, grid), buffers[group])
+            BandGroup(group[0], tuple(sorted(indexes)), place(group[0].grid, grid), buffers[group])
             for group, indexes in groups.items()
         ]
         return {(layer.raster, index): layer for layer in layers for index in layer.indexes}
 
     @property
-    def distinct_layers(self) -> list[Layer]:
+    def groups(self) -> list[BandGroup]:
         return list(dict.fromkeys(self.layers.values()))
 
 
 class ScenePatch:
     """The stored values of one date behind a window, from which any part of the window can be taken."""
 
-    def __init__(self, reader: SceneReader, stored: dict[Layer, tuple[Stored, Window]]) -> None:
+    def __init__(self, reader: SceneReader, stored: dict[BandGroup, tuple[Stored, Window]]) -> None:
         self._reader, self._stored = reader, stored
         self._bands = [_shown(band, *self._find(band.raster, band.index)) for band in reader.date.bands]
         self.fills_seen: set[str] = set()
@@ -95,12 +101,12 @@ class ScenePatch:
     def _fills(self) -> list[Fill]:
         return [fill for fill in self._reader.fills if fill.may_be_in([values for _, values, _ in self._bands])]
 
-    def _find(self, raster: Raster, index: int) -> tuple[Layer, Stored, Window]:
+    def _find(self, raster: Raster, index: int) -> tuple[BandGroup, Stored, Window]:
         layer = self._reader.layers[raster, index]
         values, held = self._stored[layer]
         return layer, values[layer.indexes.index(index)], held
 
-    def stored_bands(self) -> list[tuple[Layer, Stored, Window]]:
+    def stored_bands(self) -> list[tuple[BandGroup, Stored, Window]]:
         """Each band's layer, its values as the file has them, and the window of the file that they fill."""
         return self._bands
 
@@ -117,7 +123,7 @@ class ScenePatch:
         """Put the scaled bands in `out`, and yield the pixels to remove, by cause."""
         views = {layer: layer.placement.at(window) for layer in self._stored}
         there = {layer: views[layer].source.clipped(held) for layer, (_, held) in self._stored.items()}
-        absent: dict[Layer, Flags] = {}
+        absent: dict[BandGroup, Flags] = {}
         for band, (layer, values, held), target in zip(self._reader.date.bands, self._bands, out, strict=True):
             cut = values[there[layer].within(held)]
             if (flags := missing(cut, band.nodata) if self._has_gaps else None) is not None:
@@ -150,7 +156,7 @@ class ScenePatch:
                 yield screen.cause, buffered(view.touched(flags, there), screen.buffer)[window.within(wider)]
 
 
-def _shown(band: Band, layer: Layer, stored: Stored, held: Window) -> tuple[Layer, Stored, Window]:
+def _shown(band: Band, layer: BandGroup, stored: Stored, held: Window) -> tuple[BandGroup, Stored, Window]:
     """A photograph with a colour table is its colours."""
     return layer, np.frombuffer(band.colours, np.uint8)[stored] if band.colours else stored, held
 
@@ -166,19 +172,18 @@ def _scale(stored: Stored, band: Band, out: Floats) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
-    """The dates of a job, on one grid."""
+class Cube:
+    """The scenes of a job on one grid, in order of time. A pair is a cube of two."""
 
     dates: tuple[SceneReader, ...]
-    sampled: SampledTiles | None = None
 
     @property
     def grid(self) -> Grid:
         return self.dates[0].grid
 
     @property
-    def layers(self) -> list[Layer]:
-        return [layer for date in self.dates for layer in date.distinct_layers]
+    def groups(self) -> list[BandGroup]:
+        return [group for date in self.dates for group in date.groups]
 
     @property
     def band_count(self) -> int:
@@ -192,42 +197,52 @@ class Reader:
         dtype, *others = {band.dtype for band, _ in bands}
         return dtype if as_stored and not others and dtype in ("uint8", "uint16", "int16") else "float32"
 
-    def with_date(self, position: int, date: SceneReader) -> Reader:
-        return replace(self, dates=(*self.dates[:position], date, *self.dates[position + 1 :]))
+    def with_date(self, position: int, date: SceneReader) -> Cube:
+        return Cube((*self.dates[:position], date, *self.dates[position + 1 :]))
 
-    def load(self, windows: Sequence[Window], loader: Loader, halo: int = 0) -> list[Patch]:
-        """Decode what is behind each window and its halo."""
-        stored: list[dict[Layer, tuple[Stored, Window]]] = [{} for _ in windows]
-        for layer in self.layers:
-            overlap = layer.placement.overlap(2 * (halo + layer.buffer))
-            for window, found in zip(windows, stored, strict=True):
-                held = layer.source(window.grown(halo).clipped(self.grid.window))
-                found[layer] = loader.load(layer.raster, layer.indexes, held, overlap, self.sampled), held
-        return [
-            Patch(self, [ScenePatch(date, {k: found[k] for k in date.distinct_layers}) for date in self.dates])
-            for found in stored
-        ]
+    def load(
+        self, windows: Sequence[Window], given: Pieces, undecoded: Sequence[tuple[Hashable, Window]]
+    ) -> list[Patch]:
+        """The stored values behind each window: from the pieces that are `given`, and from the `undecoded` tiles."""
+        reads: list[Read] = []
+
+        def stored(group: BandGroup, window: Window) -> tuple[Stored, Window]:
+            held = group.source(window)
+            found = given.under(group.name, held)
+            if found and found[0][1] == held:
+                return found[0][0].part(held), held
+            out = group.raster.empty(group.indexes, held)
+            for piece, part in found:
+                out[:, *part.within(held)] = piece.part(part)
+            parts = (tiles.clipped(held) for name, tiles in undecoded if name == group.name)
+            reads.extend(Read(group.raster, group.indexes, p, out[:, *p.within(held)]) for p in parts if p.size)
+            return out, held
+
+        held = [[{group: stored(group, window) for group in date.groups} for date in self.dates] for window in windows]
+        read_all(reads)
+        return [Patch(self, list(map(ScenePatch, self.dates, dates))) for dates in held]
 
 
 @dataclass(frozen=True)
 class Patch:
-    reader: Reader
+    """The stored values of every scene behind a window, from which any part of the window can be read."""
+
+    cube: Cube
     dates: list[ScenePatch]
+
+    @property
+    def fills_seen(self) -> list[set[str]]:
+        return [date.fills_seen for date in self.dates]
 
     def is_blank(self, window: Window) -> bool:
         return any(date.is_blank(window) for date in self.dates)
 
-    def pixels(self, window: Window, *, integers: bool = False) -> tuple[Pixels, Bytes | None]:
-        """Both dates of `window`, and each pixel's `Cause` if any is missing. `integers` may stay unconverted."""
-        values = np.empty((self.reader.band_count, *window.shape), self.reader.exact_dtype if integers else "float32")
-        split = len(self.reader.dates[0].date.bands)
-        parts = zip(self.dates, (values[:split], values[split:]), strict=False)
-        removed = [found for date, out in parts for found in date.write(window, out)]
-        if not removed:
-            return Pixels(values, np.ones(window.shape, bool), split, window.top, window.left), None
-        causes = np.zeros(window.shape, np.uint8)
-        for cause, flags in sorted(removed, key=lambda found: -found[0]):
-            np.copyto(causes, np.uint8(cause), where=flags)
-        valid = causes == 0
-        np.copyto(values, 0, where=~valid)
-        return Pixels(values, valid, split, window.top, window.left), causes
+    def read(self, window: Window, *, integers: bool = False) -> Stack:
+        """With `integers`, values that need no scaling keep their stored type."""
+        bands, causes = tuple(len(reader.date.bands) for reader in self.cube.dates), None
+        values = np.empty((len(bands), max(bands), *window.shape), self.cube.exact_dtype if integers else "float32")
+        for time, date in enumerate(self.dates):
+            for cause, flags in sorted(date.write(window, values[time, : bands[time]]), key=lambda found: -found[0]):
+                causes = np.zeros((len(bands), *window.shape), np.uint8) if causes is None else causes
+                np.copyto(causes[time], np.uint8(cause), where=flags)
+        return Stack(window, values, bands, causes)

@@ -72,7 +72,7 @@ def with_true_fill(date: SceneReader, windows: Sequence[list[StoredSample]], is_
             measured = stored[~np.isin(stored, list(fills))] if fills else stored
             _refuse_erasing(band, measured)
             _refuse_rounding(band, measured)
-    is_resampled = len(date.date.bands) == 1 and date.distinct_layers[0].placement.describe()
+    is_resampled = len(date.date.bands) == 1 and date.groups[0].placement.describe()
     classes = bool(is_resampled) and not date.sar and holds_classes([samples[0].excerpt.low for samples in windows])
     return replace(date, fills=tuple(fills.values()), holds_classes=classes)
 

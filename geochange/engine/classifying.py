@@ -1,112 +1,122 @@
-"""The second pass: the Bayes rule and spatial context, a pure function of the difference image and the fit."""
+"""The second pass: the layers of each block of the output, and its share of the totals, made where its codes are."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geochange.core.detector import Decision
-from geochange.core.histogram import BINS, Codes, decode
-from geochange.core.pixels import NODATA, Bytes, Flags, Floats
+from geochange.core.classified import Classified, Stages
+from geochange.core.histogram import Codes
+from geochange.core.pixels import CHANGED, NODATA, Bytes, Flags
+from geochange.core.regions import BlockVerdict, drop_small, label_block
 from geochange.core.validity import Cause
-from geochange.cube.loader import Loader
-from geochange.engine.differencing import BLANK_CODE, MISSING_CODE, DifferenceImage
-from geochange.grid import Grid, Window
-from geochange.outputs.cog import CELL
+from geochange.cube.grids.areas import PixelAreas
+from geochange.cube.pieces import Pieces
+from geochange.cube.reader import Cube
+from geochange.engine.decoding import Decoder, Load
+from geochange.engine.differencing import BLANK_CODE, CODES, MISSING_CODE
+from geochange.engine.tasks import Task
+from geochange.engine.thumbnail import Thumbnail
+from geochange.engine.tiling import Blocks, Tiling
+from geochange.grid import Window
+from geochange.outputs.layers import LAYERS, reads_scenes
+from geochange.outputs.polygons import BlockOutlines, outline_block
 
 if TYPE_CHECKING:
     from geochange.cube.grids.aoi import Outline
 
 
 @dataclass(frozen=True)
-class Classified:
-    """One block of the output grid. `layers` holds the float layers that were asked for."""
-
+class Finished:
     window: Window
-    mask: Bytes
-    layers: dict[str, Floats]
-    nodata_by_cause: Counter[str] = field(default_factory=Counter)
+    layers: dict[str, NDArray[Any]]
+    changed: int
+    changed_area: float
+    nodata_by_cause: Counter[str]
+    outlines: BlockOutlines | None
+    glimpses: dict[str, tuple[Window, NDArray[Any]]]
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """Gives any block of the output, which is the window `frame` of the scene, less what lies outside `outline`."""
+    """The output is the window `frame` of the scene, less what lies outside `outline`.
 
-    image: DifferenceImage
-    decision: Decision
+    `wanted` names what to make: keys of `LAYERS`, polygons, or thumbnail.
+    """
+
+    stages: Stages
+    tiling: Tiling
     frame: Window
     outline: Outline | None  # in the output's pixels
+    areas: PixelAreas | None
+    wanted: frozenset[str]
 
     @property
-    def grid(self) -> Grid:
-        return self.image.reader.grid.cropped(self.frame)
+    def blocks(self) -> list[Window]:
+        """In the output's pixels, row by row."""
+        return Window(0, 0, *self.frame.shape).split(*self.tiling.output_block)
 
-    @cached_property
-    def grades(self) -> Bytes:
-        """The grade of each code."""
-        with np.errstate(invalid="ignore"):
-            return self.decision.grades(decode(np.arange(BINS, dtype=np.uint16), self.image.centre))
+    def region_tasks(self, codes: Blocks) -> list[Task]:
+        return [Task("regions", partial(self._label, block), codes.under(self._held(block))) for block in self.blocks]
 
-    def reach(self, window: Window) -> list[Window]:
-        """The pixels of the dates that a window of the output depends on."""
-        return self.image.reach(self._wider(window))
+    def tasks(
+        self, codes: Blocks, cube: Cube, decoder: Decoder, verdicts: Mapping[Window, BlockVerdict]
+    ) -> dict[Window, Task]:
+        """Each gives a `Finished` block. `verdicts` say which regions stay, if regions were joined."""
+        works = {b: (partial(self._finish, b, verdicts.get(b)), codes.under(self._held(b))) for b in self.blocks}
+        if not reads_scenes(self.wanted):
+            return {block: Task("classify", partial(work, None), needs) for block, (work, needs) in works.items()}
+        readings = decoder.plan(cube, [self._in_scene(block) for block in works])
+        return {block: reading.task("classify", *works[block]) for block, reading in zip(works, readings, strict=True)}
 
-    def in_scene(self, window: Window) -> Window:
+    def _in_scene(self, window: Window) -> Window:
         return window.moved(self.frame.top, self.frame.left)
 
-    def _wider(self, window: Window) -> Window:
-        return self.in_scene(window).grown(self.decision.halo).clipped(self.image.tiling.extent)
+    def _held(self, block: Window) -> Window:
+        return self._in_scene(block).grown(self.stages.decision.halo).clipped(self.tiling.extent)
 
-    def classify(self, block: Window, loader: Loader, wanted: Collection[str] = ()) -> Classified:
-        held = self._wider(block)
-        codes = self.image.codes(held, loader)
-        own = self.in_scene(block).within(held)
-        if codes[0, 0] == BLANK_CODE and (codes == BLANK_CODE).all():  # most of a sparse mosaic
-            mask = np.full(block.shape, NODATA, np.uint8)
-        else:
-            mask = self.decision.mask(np.asarray(cv2.LUT(codes, self.grades), np.uint8))[own].copy()
-        layers: dict[str, Floats] = {}
-        if "difference" in wanted:
-            layers["difference"] = decode(codes[own], self.image.centre)
-        if "probability" in wanted:
-            layers["probability"] = self._probability(block, codes, held)
-        if "delta" in wanted:
-            layers["delta"] = self._delta(block, loader)
+    def _classified(self, block: Window, load: Load | None, needs: tuple[Pieces, ...]) -> Classified:
+        held, patches = self._held(block), load(needs) if load else []
+        found = Pieces.joined(needs).assembled(CODES, held, BLANK_CODE)
+        codes = np.full(held.shape, BLANK_CODE, np.uint16) if found is None else found[0]
+        cells = [self._in_scene(cell) for cell in block.split(*self.tiling.cell)]
+        return Classified(
+            self.stages, self._in_scene(block), held, codes, cells, lambda cell: patches[0].read(cell).as_pair()[0]
+        )
 
-        inside = self.outline.covers(block) if self.outline else None
-        causes = _causes(mask, codes[own], inside)
-        if inside is not None:
-            mask[~inside] = NODATA
-            for layer in layers.values():
-                layer[..., ~inside] = np.nan
-        return Classified(block, mask, layers, causes)
+    def _label(self, block: Window, *needs: Pieces) -> Pieces:
+        mask = self._classified(block, None, needs).mask
+        if self.outline:
+            mask[~self.outline.covers(block)] = NODATA
+        return Pieces(facts=label_block(mask, block, self._pixel_areas(block)))
 
-    def _probability(self, block: Window, codes: Codes, held: Window) -> Floats:
-        probability = np.empty(block.shape, np.float32)
-        for cell in block.split(*CELL):
-            wider = self._wider(cell)
-            found = self.decision.probability(decode(codes[wider.within(held)], self.image.centre))
-            probability[cell.within(block)] = found[self.in_scene(cell).within(wider)]
-        return probability
+    def _finish(self, block: Window, verdict: BlockVerdict | None, load: Load | None, *needs: Pieces) -> Pieces:
+        classified, inside = self._classified(block, load, needs), self.outline.covers(block) if self.outline else None
+        causes = _causes(classified.mask, classified.own_codes, inside)
+        made_from = {"polygons": "probability", "thumbnail": "difference"}
+        names = {"mask", *(made_from.get(name, name) for name in self.wanted)} & LAYERS.keys()
+        layers = {name: getattr(classified, name) for name in names}
+        for name, layer in layers.items() if inside is not None else ():
+            layer[..., ~inside] = LAYERS[name].nodata  # type: ignore[operator]
+        layers["mask"] = mask = drop_small(layers["mask"], verdict) if verdict else layers["mask"]
 
-    def _delta(self, block: Window, loader: Loader) -> NDArray[np.float32]:
-        tiling, delta = self.image.tiling, None
-        for part in block.split(*tiling.block):
-            (patch,) = self.image.reader.load([self.in_scene(part)], loader)
-            for cell in part.split(*tiling.cell):  # on the output's own lines, so that no block cuts a cell
-                found = self.image.difference.delta(patch.pixels(self.in_scene(cell))[0])
-                if delta is None:
-                    delta = np.empty((len(found), *block.shape), np.float32)
-                delta[:, *cell.within(block)] = found
-        assert delta is not None
-        return delta
+        outlines, glimpses, changed = None, {}, mask == CHANGED
+        if verdict and "polygons" in self.wanted:
+            outlines = outline_block(mask, layers["probability"], block, verdict, self._pixel_areas(block))
+        if "thumbnail" in self.wanted:
+            glimpses = {n: Thumbnail(self.frame).of(layers[n], classified.window) for n in ("mask", "difference")}
+        area = self.areas.total(changed, block) if self.areas else 0.0
+        wanted = {name: layers[name] for name in self.wanted & layers.keys()}
+        return Pieces(facts=Finished(block, wanted, int(np.count_nonzero(changed)), area, causes, outlines, glimpses))
+
+    def _pixel_areas(self, window: Window) -> NDArray[np.float64] | float:
+        return self.areas.weights(window) if self.areas else 1.0
 
 
 def _causes(mask: Bytes, codes: Codes, inside: Flags | None) -> Counter[str]:

@@ -6,38 +6,41 @@ import asyncio
 import itertools
 import json
 import queue
-import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from dask.delayed import Delayed
 from distributed import Client, Future, KilledWorker, Security, default_client, get_worker, rpc
 
 from geochange.config.secrets import redact
-from geochange.engine.progress import Observer
-from geochange.engine.tasks import Item, Pass, Result
+from geochange.engine.runners import Consume, Runner, Threads
+from geochange.engine.tasks import Graph, Task, culled
 from geochange.errors import ClusterError, InputError
 from geochange.version import VERSION
 
 _CONNECT_SECONDS = 6
 _PATIENCE_SECONDS = 1.0  # without a result, before asking whether there is still anyone to wait for
-_TASKS_PER_THREAD = 4  # in flight; this bounds the scheduler's graph and the results that wait for the client
+_TASKS_PER_THREAD = 4  # in flight, of those whose results are bulky and wait for the client
 
 
-class Cluster:
-    """Hands out a few tasks for each worker thread, and more as their results come in."""
+class Cluster(Runner):
+    """A pass is handed over whole, so that a cluster that adapts sees how much there is to do.
 
-    is_local = False
+    What a later pass needs stays on the workers, as futures.
+    """
 
-    def __init__(self, client: Client, observer: Observer) -> None:
-        self._client, self._observer = client, observer
+    block_bytes = 64 << 20
+
+    def __init__(self, client: Client, local: Threads) -> None:
+        super().__init__(local.observer)
+        self._client, self._local = client, local
         self._address = redact(str(getattr(client.scheduler, "address", "its address")))
         self._checked: set[str] = set()
-        self._is_empty, self._stopped = False, threading.Event()
+        self._is_empty = False
 
     @property
     def threads(self) -> int:
@@ -50,14 +53,14 @@ class Cluster:
                     _refuse_other_version(f"The worker {address}", answer)
         was_empty, self._is_empty = self._is_empty, not workers
         if self._is_empty and not was_empty:
-            self._observer.said(f"The cluster at {self._address} has no workers. Waiting for one; Ctrl-C stops.")
+            self._local.observer.said(f"The cluster at {self._address} has no workers. Waiting for one; Ctrl-C stops.")
         return max(1, sum(workers.values()))
 
     def check(self) -> None:
         """Show the dashboard, and make sure that the scheduler and a worker can run this geochange."""
         with self._connected():
             with suppress(KeyError):  # a scheduler need not have one
-                self._observer.said(f"Dashboard: {self._client.dashboard_link}")
+                self._local.observer.said(f"Dashboard: {self._client.dashboard_link}")
             _ = self.threads
             _refuse_other_version("The scheduler", self._client.run_on_scheduler(_probe()))  # it unpickles the graph
             if not self._is_empty:
@@ -68,43 +71,61 @@ class Cluster:
         first.add_done_callback(ended.put)
         _refuse_other_version("A worker", self._result(self._next(ended)))
 
-    def run(self, work: Pass[Item, Result], consume: Callable[[Result], Any]) -> None:
-        tasks, unsent, most = work.tasks(), len(work.items), 0
+    def _run(self, tasks: Sequence[Task], consume: Consume, bulky: bool) -> None:
+        here = Graph()
+        for task in tasks:
+            here.add(task)
+        if all(task.needs and not task.reads for task in here.keys):  # all that they start from is in this process
+            return self._local.unwatched().run("", tasks, consume)
+        if bulky:
+            self._submit([], lineage_of=tasks)
+        waiting, unsent, most = iter(tasks), len(tasks), 0
         running: set[Future[Any]] = set()
         ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         try:
             while unsent or running:
                 if unsent and len(running) <= most // 2:
-                    most = _TASKS_PER_THREAD * max(self.threads, 2)
-                    for future in self._submit(list(itertools.islice(tasks, max(most - len(running), 1))), work):
+                    most = _TASKS_PER_THREAD * max(self.threads, 2) if bulky else unsent
+                    for future in self._submit(batch := list(itertools.islice(waiting, max(most - len(running), 1)))):
                         running.add(future)
                         future.add_done_callback(ended.put)
-                        unsent -= 1
+                    unsent -= len(batch)
                 running.remove(future := self._next(ended))
                 consume(self._result(future))
+        except BaseException:
+            for task in filter(self._kept, here.keys):  # or the cluster would go on making them
+                task.kept.release()
+                task.kept = None
+            raise
         finally:
             for future in running:
                 future.release()
 
-    def stop(self) -> None:
-        self._stopped.set()
+    def _kept(self, task: Task) -> Future[Any] | None:
+        is_ours = isinstance(task.kept, Future) and task.kept.client is self._client and not task.kept.cancelled()
+        return task.kept if is_ours else None
 
-    def _submit(self, tasks: list[Delayed], work: Pass[Any, Any]) -> Any:
-        with self._connected(), ExitStack() as stack:
-            if work.arrays:  # an array in memory can only reach the workers inside the graph
-                stack.enter_context(warnings.catch_warnings())
-                warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.compute(tasks)
+    def _submit(self, tasks: Sequence[Task], lineage_of: Sequence[Task] = ()) -> list[Future[Any]]:
+        """The facts of `tasks`. Whatever they or `lineage_of` need that is worth keeping gets its future too."""
+        graph = Graph(self._kept)
+        keys = [graph.then(task, attrgetter("facts")) for task in tasks]
+        for task in lineage_of:
+            graph.add(task)
+        lasting = [task for task in graph.keys if task.keep]
+        if not (keys := keys + [graph.keys[task] for task in lasting]):
+            return []
+        with self._connected(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # an array in memory has no other way to go
+            futures: list[Future[Any]] = self._client.get(culled(graph.dask, keys), keys, sync=False)
+        for task, future in zip(lasting, futures[len(tasks) :], strict=True):
+            task.kept = future
+        return futures[: len(tasks)]
 
     def _next(self, ended: queue.SimpleQueue[Future[Any]]) -> Future[Any]:
         while True:
             with suppress(queue.Empty):
                 return ended.get(timeout=_PATIENCE_SECONDS)
             self._keep_waiting()
-
-    def _refuse_stopped(self) -> None:
-        if self._stopped.is_set():
-            raise ClusterError("The job was stopped.")
 
     def _keep_waiting(self) -> None:
         self._refuse_stopped()
@@ -157,11 +178,11 @@ class Cluster:
 
 
 @contextmanager
-def open_cluster(scheduler: str | None, observer: Observer) -> Iterator[Cluster | None]:
+def open_cluster(scheduler: str | None, local: Threads) -> Iterator[Cluster | None]:
     """The cluster at an address or in a scheduler file, or else the active one, if there is any."""
     with ExitStack() as stack:
         client = stack.enter_context(_connect(scheduler)) if scheduler else _active_client()
-        cluster = Cluster(client, observer) if client else None
+        cluster = Cluster(client, local) if client else None
         if cluster:
             cluster.check()
         yield cluster
@@ -216,7 +237,7 @@ def _probe() -> Callable[[], str]:
     def installed() -> str:  # a local function travels by value, so it runs where geochange is missing
         try:
             if (version := __import__("geochange").__version__) == expected:
-                __import__("geochange.engine.finishing")  # and with it every library that a task needs
+                __import__("geochange.engine.classifying")  # and with it every library that a task needs
             return f"geochange {version}"
         except Exception as error:
             return f"no working geochange ({error})"

@@ -1,113 +1,104 @@
-"""The first pass: read both dates, difference them and count the result, in one task for each block."""
+"""The first pass: the per-pixel part of the difference as each block is read, then its neighbourhood part, counted.
+
+Halos are taken from the planes between the two parts, so no block needs its neighbours' inputs.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from geochange.core.detector import Difference
 from geochange.core.histogram import BINS, Codes, Counts, count, encode
-from geochange.core.pixels import Floats, Pixels
+from geochange.core.pixels import Floats
 from geochange.core.validity import Cause
-from geochange.cube.loader import Loader
-from geochange.cube.reader import Patch, Reader
-from geochange.cube.spill import Spill
+from geochange.cube.pieces import Piece, Pieces
+from geochange.engine.decoding import Load, Reading
+from geochange.engine.tasks import Task
 from geochange.engine.thumbnail import Thumbnail
-from geochange.engine.tiling import Tiling
+from geochange.engine.tiling import Blocks, Tiling
 from geochange.grid import Window
 
 # The code of NaN. A missing pixel's code is this plus its `Cause`, which is still NaN.
 MISSING_CODE = int(encode(np.array([np.nan]), 0.0)[0])
 BLANK_CODE = MISSING_CODE + int(Cause.MISSING)
+PLANES, CAUSES, CODES = "planes", "causes", "codes"
+
+# The second part's cells begin this far before the first's. A block's halo then lies in blocks that were read before
+# it, so that it can be finished at once, and only strips wait for the next row.
+_LEAD = 32
 
 
 @dataclass(frozen=True)
 class Counted:
-    """What one block adds to the histogram, without its empty bins."""
+    """What a task of the first pass tells the client. The histogram leaves out its empty bins."""
 
-    codes: Codes
-    counts: Counts
-    fills_seen: list[set[str]]
+    codes: Codes = field(default_factory=lambda: np.empty(0, np.uint16))
+    counts: Counts = field(default_factory=lambda: np.empty(0, np.int64))
+    fills_seen: list[set[str]] = field(default_factory=list)
     glimpses: list[tuple[Window, Floats]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class DifferenceImage:
-    """The whole scene's difference image, as codes about `centre`. Any window of it can be computed anywhere."""
+class Differencer:
+    """Makes the scene's difference image, as codes about `centre`."""
 
-    reader: Reader
     difference: Difference
     centre: float
     tiling: Tiling
-    cache: Spill | None = None
+    thumbnail: Thumbnail | None
 
-    def reach(self, window: Window) -> list[Window]:
-        """The pixels of the dates that `window` depends on."""
-        return [self.tiling.cover(window).grown(self.difference.halo).clipped(self.tiling.extent)]
+    @property
+    def _led(self) -> Tiling:
+        return replace(self.tiling, lead=_LEAD if self.difference.halo else 0)
 
-    def count(self, block: Window, loader: Loader, thumbnail: Thumbnail | None = None) -> Counted:
-        (patch,) = self.reader.load([block], loader, self.difference.halo)
-        glimpses: list[tuple[Window, Floats]] = []
-        everything, filled = np.empty(block.size, np.uint16), 0
+    def tasks(self, readings: list[Reading], keep: bool) -> tuple[list[Task], Blocks]:
+        """Every task of the pass, in order, and the image that they leave. `readings` are of the tiling's blocks."""
+        first = {reading.load.windows[0]: reading.task("planes", self._planes) for reading in readings}
+        planes = Blocks((PLANES, CAUSES), self.tiling, first)
+        second = {
+            block: Task(CODES, partial(self._codes, block), planes.under(self._wider(block)), 2 * block.size * keep)
+            for block in self._led.blocks()
+        }
+        return [*first.values(), *second.values()], Blocks((CODES,), self._led, second)
+
+    def _wider(self, window: Window) -> Window:
+        return window.grown(self.difference.halo).clipped(self.tiling.extent)
+
+    def _planes(self, load: Load, *needs: Pieces) -> Pieces:
+        (patch,), (block,), pieces, glimpses = load(needs), load.windows, [], []
         for cell in self.tiling.cells(block):
-            if patch.is_blank(cell):  # most of a sparse mosaic: neither counted nor kept
+            if patch.is_blank(cell):  # most of a sparse mosaic
+                pieces.append(Piece(CAUSES, cell, np.broadcast_to(np.uint8(Cause.MISSING), (1, *cell.shape))))
                 continue
-            codes = everything[filled : filled + cell.size].reshape(cell.shape)
-            codes[:] = self._cell(patch, cell, thumbnail, glimpses)
-            filled += cell.size
-            if self.cache:
-                self.cache.put(cell, codes)
+            pixels, causes = patch.read(cell, integers=self.difference.takes_integers).as_pair()
+            if self.thumbnail:
+                glimpses.append(self.thumbnail.of_dates(pixels, cell))
+            if causes is not None:
+                pieces.append(Piece(CAUSES, cell, causes[None]))
+            if causes is None or not causes.all():
+                pieces.append(Piece(PLANES, cell, self.difference.planes(pixels)))
+        return Pieces(pieces, Counted(fills_seen=patch.fills_seen, glimpses=glimpses))
+
+    def _codes(self, block: Window, *needs: Pieces) -> Pieces:
+        """Cells that are wholly missing are neither counted nor kept."""
+        held, pieces = Pieces.joined(needs), []
+        everything, filled = np.empty(block.size, np.uint16), 0
+        for cell in self._led.cells(block):
+            unseen, set_aside = held.assembled(CAUSES, cell, 0), None
+            if unseen is not None and unseen[0, 0, 0] == Cause.MISSING and (unseen == Cause.MISSING).all():
+                continue
+            codes = everything[filled : filled + cell.size].reshape(1, *cell.shape)
+            wider, filled = self._wider(cell), filled + cell.size
+            if (planes := held.assembled(PLANES, wider, np.nan)) is not None:
+                image, set_aside = self.difference.image(planes)
+                codes[0] = encode(image, self.centre)[cell.within(wider)]
+            for causes in (None if set_aside is None else set_aside[cell.within(wider)], unseen):
+                if causes is not None:
+                    np.copyto(codes, causes + np.uint16(MISSING_CODE), where=causes > 0)
+            pieces.append(Piece(CODES, cell, codes))
         counts = count(everything[:filled])
         used = np.arange(BINS, dtype=np.uint16)[counts > 0]
-        return Counted(used, counts[used], [date.fills_seen for date in patch.dates], glimpses)
-
-    def codes(self, window: Window, loader: Loader) -> Codes:
-        codes = np.empty(window.shape, np.uint16)
-        for part, found in self._cached(self.cache, window) if self.cache else self._computed(window, loader):
-            shared = part.clipped(window)
-            codes[shared.within(window)] = found[shared.within(part)]
-        return codes
-
-    def _cached(self, cache: Spill, window: Window) -> Iterator[tuple[Window, Codes]]:
-        for cell in self.tiling.cells(self.tiling.cover(window)):
-            part = cell._replace(top=max(cell.top, window.top), bottom=min(cell.bottom, window.bottom))
-            yield part, cache.get(cell, part.within(cell)[0]) if cell in cache else _blank(part)
-
-    def _computed(self, window: Window, loader: Loader) -> Iterator[tuple[Window, Codes]]:
-        # Cells are small only when a whole output block of their inputs would not fit in memory.
-        fits = self.tiling.block == self.tiling.output_block
-        for block in [self.tiling.cover(window)] if fits else self.tiling.blocks(window):
-            (patch,) = self.reader.load([block], loader, self.difference.halo)
-            for cell in self.tiling.cells(block):
-                yield cell, _blank(cell) if patch.is_blank(cell) else self._cell(patch, cell)
-
-    def _cell(
-        self,
-        patch: Patch,
-        cell: Window,
-        thumbnail: Thumbnail | None = None,
-        glimpses: list[tuple[Window, Floats]] | None = None,
-    ) -> Codes:
-        wider = cell.grown(self.difference.halo).clipped(self.tiling.extent)
-        inner = cell.within(wider)
-        pixels, causes = patch.pixels(wider, integers=self.difference.takes_integers)
-        if thumbnail and glimpses is not None:
-            glimpses.append(thumbnail.of_dates(_cropped(pixels, inner), cell))
-        if causes is not None and causes[inner].all():
-            return causes[inner] + np.uint16(MISSING_CODE)
-        image, set_aside = self.difference.image(self.difference.planes(pixels))
-        codes = encode(image, self.centre)[inner]
-        for found in (set_aside, causes):
-            if found is not None:
-                np.copyto(codes, found[inner] + np.uint16(MISSING_CODE), where=found[inner] > 0)
-        return codes
-
-
-def _blank(window: Window) -> Codes:
-    return np.broadcast_to(np.uint16(BLANK_CODE), window.shape)
-
-
-def _cropped(pixels: Pixels, inner: tuple[slice, slice]) -> Pixels:
-    return Pixels(pixels.values[:, *inner], pixels.valid[inner], pixels.bands_before)
+        return Pieces(pieces, Counted(used, counts[used]))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -13,54 +13,43 @@ import rioxarray  # noqa: F401 (it registers .rio)
 import xarray as xr
 from numpy.typing import NDArray
 
-from geochange.engine.tasks import Pass
+from geochange.cube.pieces import Pieces
+from geochange.engine.tasks import Graph, Task
 from geochange.grid import SAME_PLACE, Grid, Window
+from geochange.outputs.layers import Layer
+from geochange.sources.arrays import ArrayInput
 
 
 def lazy_layer(
-    work: Pass[Any, Any], blocks: Sequence[Window], grid: Grid, dtype: type, nodata: float, bands: Sequence[str] = ()
+    name: str,
+    tasks: Mapping[Window, Task],
+    values_of: Callable[[Pieces], NDArray[Any]],
+    layer: Layer,
+    bands: Sequence[str],
+    grid: Grid,
+    arrays: Iterable[ArrayInput],
 ) -> xr.DataArray:
-    """`work` has an item for each of `blocks`, row by row, and gives (y, x) values, or (band, y, x) with `bands`."""
-    values = _assembled(work, blocks, (len(bands),) if bands else (), dtype)
-    coords: dict[str, Any] = ({"band": list(bands)} if bands else {}) | _coordinates(grid, values.chunks[-2:])
-    for array in reversed(list(work.arrays.values())):
+    """`tasks` has one for each block, row by row. `arrays` are the inputs whose coordinates the layer should share."""
+    depth = [] if layer.band else [(len(bands),)]
+    heights, widths = ({block[axis]: block.shape[axis] for block in tasks} for axis in (0, 1))
+    places = itertools.product(*([0] for _ in depth), range(len(heights)), range(len(widths)))
+    graph, key = Graph(), f"{name}-{uuid4().hex}"
+    for place, task in zip(places, tasks.values(), strict=True):
+        graph.then(task, values_of, (key, *place))
+    values = da.Array(graph.dask, key, (*depth, tuple(heights.values()), tuple(widths.values())), layer.dtype)
+
+    coords: dict[str, Any] = ({"band": list(bands)} if depth else {}) | _coordinates(grid, values.chunks[-2:])
+    for array in reversed(list(arrays)):
         if array.raster.grid.crs == grid.crs:
             coords |= {
                 dim: _snapped(coords[dim], own, grid.pixel_size) for dim, own in array.centres.items() if dim in coords
             }
-    layer = xr.DataArray(values, coords, ("band", "y", "x")[-values.ndim :], name=work.name)
+    found = xr.DataArray(values, coords, ("band", "y", "x")[-values.ndim :], name=name)
     if grid.crs:
-        layer.rio.write_crs(grid.crs, inplace=True)
-    layer.rio.write_transform(grid.transform, inplace=True)
-    layer.rio.write_nodata(nodata, inplace=True)
-    return layer
-
-
-def _assembled(work: Pass[Any, Any], blocks: Sequence[Window], depth: tuple[int, ...], dtype: type) -> Any:
-    across = sum(block.top == 0 for block in blocks)
-    if work.arrays:
-        tasks = zip(work.tasks(), blocks, strict=True)
-        pieces = [da.from_delayed(task, (*depth, *block.shape), dtype) for task, block in tasks]
-        return da.block([pieces[start : start + across] for start in range(0, len(pieces), across)])
-    # One function mapped over the blocks keeps the graph of a mosaic small, and quick to build and to slice.
-    items = np.fromiter(work.items, object).reshape(*(1 for _ in depth), -1, across)
-    chunks = *depth, tuple(b.shape[0] for b in blocks[::across]), tuple(b.shape[1] for b in blocks[:across])
-    name = f"{work.name}-{uuid4().hex}"
-    return da.from_array(items, chunks=1, name=f"blocks-of-{name}").map_blocks(
-        _OnItem(work.on_files(), name), chunks=chunks, meta=np.empty((0,) * items.ndim, dtype), name=name
-    )
-
-
-@dataclass(frozen=True, repr=False)
-class _OnItem:
-    work: Callable[[Any], Any]
-    token: str
-
-    def __call__(self, chunk: NDArray[np.object_]) -> Any:
-        return self.work(chunk.item())
-
-    def __dask_tokenize__(self) -> str:
-        return self.token
+        found.rio.write_crs(grid.crs, inplace=True)
+    found.rio.write_transform(grid.transform, inplace=True)
+    found.rio.write_nodata(layer.nodata, inplace=True)
+    return found
 
 
 def _coordinates(grid: Grid, chunks: Any) -> dict[str, Any]:

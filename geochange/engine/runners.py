@@ -2,109 +2,127 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Self
 
-from dask import base, threaded
-from dask.delayed import Delayed
+from dask import threaded
 from dask.system import CPU_COUNT
 
 from geochange.config.schema import Compute
-from geochange.cube.loader import OpenFiles
-from geochange.cube.rims import Rims
+from geochange.cube.pieces import Pieces
 from geochange.engine.progress import Observer
-from geochange.engine.tasks import Item, Pass, Result, single_threaded
+from geochange.engine.scratch import Scratch, has_room
+from geochange.engine.tasks import CUT, Graph, Task, Work, single_threaded
 from geochange.errors import GeochangeError
 
+Consume = Callable[[Any], Any]
 
-class Runner(Protocol):
+_LEAST_REMOTE_THREADS = 6  # tasks that read from a server mostly wait
+
+
+class Runner(ABC):
+    """The one block loop. `block_bytes` is how much of the inputs suits one task."""
+
+    block_bytes: int
+
+    def __init__(self, observer: Observer | None = None) -> None:
+        self.observer, self._stopped = observer or Observer(), threading.Event()
+
     @property
+    @abstractmethod
     def threads(self) -> int: ...
 
-    @property
-    def is_local(self) -> bool: ...
+    def run(self, name: str, tasks: Sequence[Task], consume: Consume, *, bulky: bool = False) -> None:
+        """Hand each task's facts to `consume`, here, one at a time and in any order. `bulky` ones must not pile up."""
+        done = itertools.count(1)
 
-    def run(self, work: Pass[Item, Result], consume: Callable[[Result], Any]) -> None:
-        """Hand each task's result to `consume`, here, one at a time and in any order."""
+        def counted(facts: Any) -> None:
+            self._refuse_stopped()
+            consume(facts)
+            self.observer.advanced(name, next(done), len(tasks))
+
+        self.observer.advanced(name, 0, len(tasks))
+        self._run(tasks, counted, bulky)
+
+    @abstractmethod
+    def _run(self, tasks: Sequence[Task], consume: Consume, bulky: bool) -> None: ...
+
+    def unwatched(self) -> Self:
+        """The same runner, without reports of its progress."""
+        quiet = copy.copy(self)
+        quiet.observer = Observer()
+        return quiet
 
     def stop(self) -> None:
         """Make every `run`, in any thread, raise instead of waiting for more results."""
-
-
-@dataclass(frozen=True)
-class Threads:
-    threads: int
-    is_local: bool = True
-    _stopped: threading.Event = field(default_factory=threading.Event)
-
-    def run(self, work: Pass[Item, Result], consume: Callable[[Result], Any]) -> None:
-        turn = threading.Lock()
-
-        def in_turn(result: Result) -> None:
-            if self._stopped.is_set():
-                raise GeochangeError("The job was stopped.")
-            with turn:
-                consume(result)
-
-        with OpenFiles(None if work.sparse else Rims()) as files:
-            self.compute(list(work.tasks(files, in_turn)))
-
-    def compute(self, tasks: Sequence[Delayed], on_failure: Callable[[], None] = lambda: None) -> Any:
-        # Leaving the pool waits for running tasks, so that none is still writing when a failed job cleans up.
-        with single_threaded, ThreadPoolExecutor(self.threads) as pool:
-            try:
-                # Naming the scheduler by a string would import all of distributed.
-                return base.compute(*tasks, scheduler=threaded.get, pool=pool, optimize_graph=False)
-            except BaseException:
-                on_failure()
-                raise
-
-    def stop(self) -> None:
         self._stopped.set()
 
+    def _refuse_stopped(self) -> None:
+        if self._stopped.is_set():
+            raise GeochangeError("The job was stopped.")
 
-@dataclass(frozen=True)
-class Watched:
-    """A runner that reports its progress."""
 
-    runner: Runner
-    observer: Observer
+class Threads(Runner):
+    """Blocks are taken row by row. What waits for the next row, or for the next pass, waits in a scratch file."""
+
+    block_bytes = 16 << 20
+
+    def __init__(self, threads: int | None = None, observer: Observer | None = None) -> None:
+        super().__init__(observer)
+        self._threads = threads or CPU_COUNT
 
     @property
     def threads(self) -> int:
-        return self.runner.threads
+        return self._threads
 
-    @property
-    def is_local(self) -> bool:
-        return self.runner.is_local
+    def _run(self, tasks: Sequence[Task], consume: Consume, bulky: bool) -> None:
+        turn, for_later, for_now = threading.Lock(), Scratch(), Scratch()
 
-    def run(self, work: Pass[Item, Result], consume: Callable[[Result], Any]) -> None:
-        done = itertools.count(1)
+        def wrap(task: Task) -> Work:
+            def work(*needs: Any) -> Pieces:
+                result = task.work(*needs)
+                if task.keep and can_keep:
+                    result = for_later.hold(result)
+                    task.kept = Pieces(result.pieces)
+                return for_now.hold(result) if task.name == CUT else result
 
-        def counted(result: Result) -> None:
-            consume(result)
-            self.observer.advanced(work.name, next(done), len(work.items))
+            return work
 
-        self.observer.advanced(work.name, 0, len(work.items))
-        self.runner.run(work, counted)
+        def in_turn(result: Pieces) -> None:
+            with turn:
+                consume(result.facts)
 
-    def stop(self) -> None:
-        self.runner.stop()
+        def in_order(_graph: Any, state: dict[str, Any]) -> None:
+            """dask's own order may follow a column or a diagonal, and hold whole blocks all along it."""
+            positions = {key: position for position, key in enumerate(graph.dask)}
+            state["ready"].sort(key=positions.__getitem__, reverse=True)
+
+        graph = Graph(wrap=wrap)
+        keys = [graph.then(task, in_turn) for task in tasks]
+        can_keep = has_room(sum(task.keep for task in graph.keys))
+        is_remote = any(raster.is_remote for task in graph.keys for raster in task.reads)
+        threads = max(self.threads, _LEAST_REMOTE_THREADS * is_remote)
+        # Leaving the pool waits for running tasks, so that none is still writing when a failed job cleans up.
+        with single_threaded, ThreadPoolExecutor(threads) as pool:
+            threaded.get(graph.dask, keys, pool=pool, callbacks=[(None, in_order, None, None, None)])
+        graph.dask.clear()  # it is in a cycle with `in_order`, and would keep the scratch files until a collection
 
 
 @contextmanager
-def open_runner(compute: Compute, observer: Observer) -> Iterator[Runner]:
+def open_runner(compute: Compute, observer: Observer | None = None) -> Iterator[Runner]:
     """The cluster that `compute` names, or else that of the active `Client`, or else local threads."""
+    local = Threads(compute.workers, observer)
     if compute.scheduler or "distributed" in sys.modules:
         from geochange.engine.cluster import open_cluster
 
-        with open_cluster(compute.scheduler, observer) as cluster:
-            yield cluster or Threads(compute.workers or CPU_COUNT)
+        with open_cluster(compute.scheduler, local) as cluster:
+            yield cluster or local
     else:
-        yield Threads(compute.workers or CPU_COUNT)
+        yield local

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from geochange.core.pixels import Pixels
-from geochange.cube.loader import Loader
-from geochange.cube.reader import Reader
+from geochange.cube.pieces import Pieces
+from geochange.cube.reader import Cube
 from geochange.cube.stored_sample import StoredSample, stored_samples, with_true_fill
+from geochange.engine.decoding import Decoder, Load
 from geochange.engine.runners import Runner
-from geochange.engine.tasks import Pass
 from geochange.engine.tiling import Tiling
 from geochange.grid import Window
-
-if TYPE_CHECKING:
-    from geochange.sources.arrays import ArrayInput
 
 T = TypeVar("T")
 
@@ -31,7 +29,7 @@ _MOST_VALUES = 20_000_000
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Sampled:
     pixels: Pixels
     stored: list[list[StoredSample]]  # by date, then layer
     fills_seen: list[set[str]]
@@ -39,9 +37,9 @@ class _Reading:
 
 @dataclass(frozen=True)
 class Sample:
-    """The windows that hold valid pixels, and the reader that gave them, which now knows what is fill."""
+    """The windows that hold valid pixels, and the cube that gave them, which now knows what is fill."""
 
-    reader: Reader
+    cube: Cube
     windows: list[Pixels]
 
     @property
@@ -52,109 +50,97 @@ class Sample:
 @dataclass(frozen=True)
 class Sampler:
     runner: Runner
-    arrays: Mapping[str, ArrayInput]
+    decoder: Decoder
 
-    def sample(self, reader: Reader) -> Sample:
-        """`reader` takes every candidate for fill; those that turn out to be measurements are dropped."""
-        count, side = _size(reader)
-        extent = reader.grid.window
+    def sample(self, cube: Cube) -> Sample:
+        """`cube` takes every candidate for fill; those that turn out to be measurements are dropped."""
+        count, side = _size(cube)
+        extent = cube.grid.window
         down, across = _lattice(extent, count, side)
         everything = math.prod(-(-length // side) for length in extent.shape)
 
         windows = extent.split(side, side) if everything <= count else extent.spread(down, across, side)
-        settled, found = self._settle_fill(reader, windows)
+        settled, found = self._settle_fill(cube, windows)
         capacity = count * side**2
         # Mostly empty or cloudy scenes get a closer look, and at last a search of every pixel.
         if len(windows) < everything and _valid(found) < 0.15 * capacity:
             windows = extent.spread(3 * down, 3 * across, side)
-            settled, found = self._settle_fill(reader, windows)
+            settled, found = self._settle_fill(cube, windows)
         if len(windows) < everything and _valid(found) < 0.02 * capacity:
             # The windows of fill stay, since they are the evidence that it is fill.
-            settled, found = self._settle_fill(reader, sorted({*evenly(windows, count), *self._search(settled, side)}))
+            settled, found = self._settle_fill(cube, sorted({*evenly(windows, count), *self._search(settled, side)}))
         return Sample(settled, evenly([pixels for pixels in found if pixels.valid.any()], 2 * count))
 
-    def again(self, sample: Sample, reader: Reader) -> Sample:
-        """The same windows, as another reader sees them."""
-        return Sample(reader, self._valid_pixels(reader, sample.places))
+    def again(self, sample: Sample, cube: Cube) -> Sample:
+        """The same windows, as another cube sees them."""
+        return Sample(cube, self._valid_pixels(cube, sample.places))
 
     def denser(self, sample: Sample) -> Sample:
         """Up to four times as many windows, for a mosaic, in which every tile needs some of its own."""
-        reader, (count, side) = sample.reader, _size(sample.reader, 4)
-        lattice = reader.grid.window.spread(*_lattice(reader.grid.window, count, side), side)
-        found = self._valid_pixels(reader, lattice) if lattice != sample.places else []
-        return Sample(reader, found) if len(found) > len(sample.windows) else sample
+        cube, (count, side) = sample.cube, _size(sample.cube, 4)
+        lattice = cube.grid.window.spread(*_lattice(cube.grid.window, count, side), side)
+        found = self._valid_pixels(cube, lattice) if lattice != sample.places else []
+        return Sample(cube, found) if len(found) > len(sample.windows) else sample
 
-    def _valid_pixels(self, reader: Reader, windows: list[Window]) -> list[Pixels]:
-        return [reading.pixels for reading in self._read(reader, windows) if reading.pixels.valid.any()]
+    def _valid_pixels(self, cube: Cube, windows: list[Window]) -> list[Pixels]:
+        return [reading.pixels for reading in self._read(cube, windows) if reading.pixels.valid.any()]
 
-    def _settle_fill(self, reader: Reader, windows: list[Window]) -> tuple[Reader, list[Pixels]]:
-        readings, is_stale = self._read(reader, windows), False
-        for position, date in enumerate(reader.dates):
+    def _settle_fill(self, cube: Cube, windows: list[Window]) -> tuple[Cube, list[Pixels]]:
+        readings, is_stale = self._read(cube, windows), False
+        for position, date in enumerate(cube.dates):
             stored = [reading.stored[position] for reading in readings]
-            settled = with_true_fill(date, stored, is_difference=len(reader.dates) == 1)
+            settled = with_true_fill(date, stored, is_difference=len(cube.dates) == 1)
+            if not date.date.may_have_fill:  # it keeps any that open_pair found
+                settled = replace(settled, fills=date.fills)
             dropped = set(map(str, date.fills)) - set(map(str, settled.fills))
             is_stale |= any(reading.fills_seen[position] & dropped for reading in readings)
             is_stale |= not {fill.value for fill in settled.fills} <= {fill.value for fill in date.fills}
             is_stale |= settled.holds_classes
-            reader = reader.with_date(position, settled)
-        return reader, [reading.pixels for reading in (self._read(reader, windows) if is_stale else readings)]
+            cube = cube.with_date(position, settled)
+        return cube, [reading.pixels for reading in (self._read(cube, windows) if is_stale else readings)]
 
-    def _read(self, reader: Reader, windows: list[Window]) -> list[_Reading]:
+    def _read(self, cube: Cube, windows: list[Window]) -> list[_Sampled]:
         # A row of windows is one task, since in a striped file they share their strips.
         rows = [list(row) for _, row in itertools.groupby(windows, lambda window: window.top)]
-        # Rows start at different places, or those that share large tiles would queue for each tile in turn.
-        rows = [
-            row[(start := number * (len(row) // 2 + 1) % len(row)) :] + row[:start] for number, row in enumerate(rows)
-        ]
-        found: list[_Reading] = []
-        self.runner.run(Pass("sample", _ReadRow(reader), rows, reader, list, self.arrays, sparse=True), found.extend)
+        found: list[_Sampled] = []
+        tasks = [reading.task("sample", _read_row) for reading in self.decoder.plan_sample(cube, rows)]
+        self.runner.run("sample", tasks, found.extend)
         return sorted(found, key=lambda reading: (reading.pixels.top, reading.pixels.left))
 
-    def _search(self, reader: Reader, side: int) -> list[Window]:
-        tiling = Tiling.of(reader, None, self.runner.threads)
-        blocks = tiling.extent.split(*tiling.output_block)
+    def _search(self, cube: Cube, side: int) -> list[Window]:
+        blocks = cube.grid.window.split(*Tiling.of(cube, None, self.runner).output_block)
         found: list[Window] = []
-        work = Pass("search", _FindValid(reader, side), blocks, reader, lambda block: [block], self.arrays)
-        self.runner.run(work, found.extend)
+        tasks = [reading.task("search", partial(_find_valid, side)) for reading in self.decoder.plan(cube, blocks)]
+        self.runner.run("search", tasks, found.extend)
         return evenly(sorted(found), 2 * _WINDOWS[0])
 
 
-@dataclass(frozen=True)
-class _ReadRow:
-    reader: Reader
-
-    def __call__(self, windows: list[Window], loader: Loader) -> list[_Reading]:
-        readings = []
-        for window, patch in zip(windows, self.reader.load(windows, loader), strict=True):
-            pixels, _ = patch.pixels(window)
-            if not pixels.valid.any():  # nothing worth keeping or sending
-                pixels = replace(pixels, values=pixels.values[:, :0].copy(), valid=pixels.valid[:0].copy())
-            stored = [stored_samples(*date, window) for date in zip(self.reader.dates, patch.dates, strict=True)]
-            readings.append(_Reading(pixels, stored, [date.fills_seen for date in patch.dates]))
-        return readings
+def _read_row(load: Load, *needs: Pieces) -> Pieces:
+    found = []
+    for window, patch in zip(load.windows, load(needs), strict=True):
+        pixels, _ = patch.read(window).as_pair()
+        if not pixels.valid.any():  # nothing worth keeping or sending
+            pixels = replace(pixels, values=pixels.values[:, :0].copy(), valid=pixels.valid[:0].copy())
+        stored = [stored_samples(*date, window) for date in zip(load.cube.dates, patch.dates, strict=True)]
+        found.append(_Sampled(pixels, stored, patch.fills_seen))
+    return Pieces(facts=found)
 
 
-@dataclass(frozen=True)
-class _FindValid:
-    reader: Reader
-    side: int
-
-    def __call__(self, block: Window, loader: Loader) -> list[Window]:
-        found = []
-        for patch in self.reader.load([block], loader):
-            for part in block.split(2 * _SIDE, 4 * _SIDE):
-                valid = patch.pixels(part)[0].valid
-                found += [w for w in part.split(self.side, self.side) if valid[w.within(part)].any()]
-        return found
+def _find_valid(side: int, load: Load, *needs: Pieces) -> Pieces:
+    (patch,), found = load(needs), []
+    for part in load.windows[0].split(2 * _SIDE, 4 * _SIDE):
+        valid = patch.read(part).as_pair()[0].valid
+        found += [window for window in part.split(side, side) if valid[window.within(part)].any()]
+    return Pieces(facts=found)
 
 
-def _size(reader: Reader, times: int = 1) -> tuple[int, int]:
+def _size(cube: Cube, times: int = 1) -> tuple[int, int]:
     """How many windows, and how wide: smaller for a deep stack, or a much finer input."""
-    count = times * min(max(reader.grid.window.size // _PIXELS_PER_WINDOW, _WINDOWS[0]), _WINDOWS[1])
-    side, ratio = _SIDE, max(layer.placement.ratio for layer in reader.layers)
-    while side > 32 and (_WINDOWS[0] * side**2 * reader.band_count > _MOST_VALUES or side * ratio > 1024):
+    count = times * min(max(cube.grid.window.size // _PIXELS_PER_WINDOW, _WINDOWS[0]), _WINDOWS[1])
+    side, ratio = _SIDE, max(group.placement.ratio for group in cube.groups)
+    while side > 32 and (_WINDOWS[0] * side**2 * cube.band_count > _MOST_VALUES or side * ratio > 1024):
         side //= 2
-    return max(min(count, _MOST_VALUES // (side**2 * reader.band_count)), 9), side
+    return max(min(count, _MOST_VALUES // (side**2 * cube.band_count)), 9), side
 
 
 def _lattice(extent: Window, count: int, side: int) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""One dask task for each block. The same tasks serve files and arrays, threads and clusters."""
+"""Tasks, and the dask graph that is made of them. The same ones serve files and arrays, threads and clusters."""
 
 from __future__ import annotations
 
@@ -6,94 +6,119 @@ import functools
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from dataclasses import dataclass
+from operator import methodcaller
+from typing import Any
 
 import cv2
-from dask.delayed import Delayed, delayed
+from dask.core import get_dependencies
+from dask.task_spec import TaskRef
 from threadpoolctl import ThreadpoolController
 
 from geochange import version
 from geochange.allocator import keep_freed_memory
-from geochange.cube.loader import Chunks, Loader, OpenFiles
-from geochange.cube.reader import Reader
+from geochange.cube.pieces import Pieces
 from geochange.errors import ClusterError, GeochangeError
 from geochange.grid import Window
 from geochange.sources.gdal import CACHE_BYTES, resize_block_cache, small_block_cache
+from geochange.sources.raster import Raster
+from geochange.sources.reading import handles
 
-if TYPE_CHECKING:
-    from geochange.sources.arrays import ArrayInput
+Key = tuple[str, int]
+Work = Callable[..., Pieces]
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+CUT = "cut"
 
 
-@dataclass(frozen=True)
-class Pass(Generic[Item, Result]):
-    """`work` applied to each of `items`. `reads` gives the windows of `reader`'s grid that an item needs."""
+@dataclass(eq=False, repr=False)
+class Task:
+    """`work`, called with the result of each of `needs`. A need is a task, or a `dask.delayed` chunk of an array.
+
+    If `keep` gives its size in bytes, the runner leaves the result in `kept` for later passes: as pieces in a scratch
+    file, or as a future on a worker. That only saves time. Wherever it is out of reach, the task runs again.
+    """
 
     name: str
-    work: Callable[[Item, Loader], Result]
-    items: Sequence[Item]
-    reader: Reader
-    reads: Callable[[Item], Sequence[Window]]
-    arrays: Mapping[str, ArrayInput] = field(default_factory=dict)
-    sparse: bool = False  # the windows are a small part of the scene
+    work: Work
+    needs: Sequence[Any] = ()
+    keep: int = 0
+    reads: Sequence[Raster] = ()  # the inputs that it decodes, if any
+    kept: Any = None
 
-    def tasks(self, files: OpenFiles | None = None, then: Callable[[Result], Any] | None = None) -> Iterator[Delayed]:
-        """Each task hands its result to `then`, if that is given, and keeps nothing."""
-        run, token = delayed(_Task(self.work, files, then), name=self.name, traverse=False), uuid.uuid4().hex
-        for position, item in enumerate(self.items):
-            # dask breaks ties by key, highest first: this makes it go row by row, which `Rims` relies on for speed.
-            key = f"{self.name}-{token}", f"{len(self.items) - position:09d}"
-            yield run(_Opaque(item), self._chunks(item), dask_key_name=key)
-
-    def on_files(self) -> Callable[[Item], Result]:
-        """The task as a function of an item alone, for a pass that reads no arrays."""
-        return _Task(self.work, None, None).on_files
-
-    def _chunks(self, item: Item) -> dict[str, list[Any]]:
-        chunks: dict[str, list[Any]] = {}
-        for layer in self.reader.layers if self.arrays else ():
-            if array := self.arrays.get(layer.raster.path):
-                for window in self.reads(item):
-                    chunks.setdefault(layer.raster.path, []).extend(array.pieces(layer.source(window), self.sparse))
-        return chunks
+    def cut(self, wanted: Sequence[tuple[Hashable, Window]]) -> Task:
+        """A task that gives those parts of this one's pieces. Kept here, they are read in part as it is."""
+        return self if isinstance(self.kept, Pieces) else Task(CUT, methodcaller("cut", wanted), [self])
 
 
-class _Opaque:
-    """Keeps dask from searching a value for tasks."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+def kept_here(task: Task) -> Pieces | None:
+    return task.kept if isinstance(task.kept, Pieces) else None
 
 
-class _Task:
-    def __init__(self, work: Callable[[Any, Loader], Any], files: OpenFiles | None, then: Callable[[Any], Any] | None):
-        self._work, self._files, self._then, self._version = work, files, then, version.VERSION
-        self._client = os.getpid()
+class Graph:
+    """A dask graph, in `dask`, whose keys are in the order in which the work is best done.
 
-    def __call__(self, item: _Opaque, chunks: Chunks) -> Any:
+    `found` gives a task's result if it is within reach, and `wrap` the function that runs it otherwise.
+    """
+
+    def __init__(
+        self, found: Callable[[Task], Any] = kept_here, wrap: Callable[[Task], Work] = lambda task: task.work
+    ) -> None:
+        self._found, self._wrap, self._token = found, wrap, uuid.uuid4().hex
+        self.dask: dict[Any, Any] = {}
+        self.keys: dict[Task, Key] = {}  # of the tasks that have to run
+
+    def add(self, task: Any) -> Any:
+        """Add a task and all that it needs. Returns what stands for its result as an argument of another."""
+        if not isinstance(task, Task):
+            self.dask |= culled(task.dask, [task.key])
+            return TaskRef(task.key)  # that of a persisted chunk is known only to the scheduler
+        if (result := self._found(task)) is not None:
+            return result
+        if task not in self.keys:
+            needs = [self.add(need) for need in task.needs]
+            self.keys[task] = key = f"{task.name}-{self._token}", len(self.dask)
+            self.dask[key] = (_Call(self._wrap(task)), *needs)
+        return self.keys[task]
+
+    def then(self, task: Task, use: Callable[[Pieces], Any], key: Any = None) -> Any:
+        """Add a task and a function of its result. Returns the key of that."""
+        result = self.add(task)
+        key = key or (f"{task.name}-facts-{self._token}", len(self.dask))
+        self.dask[key] = use, result
+        return key
+
+
+def culled(graph: Mapping[Any, Any], keys: Sequence[Any]) -> dict[Any, Any]:
+    """Only what `keys` need. Unlike dask's own, it bears futures, whose keys are not in the graph."""
+    needed, unseen = {}, list(keys)
+    while unseen:
+        if (key := unseen.pop()) not in needed and key in graph:
+            needed[key] = graph[key]
+            unseen += get_dependencies(graph, key)
+    return needed
+
+
+class _Call:
+    def __init__(self, work: Work) -> None:
+        self._work, self._version, self._client = work, version.VERSION, os.getpid()
+
+    def __call__(self, *needs: Any) -> Pieces:
         if self._version != version.VERSION:  # a worker that joined after the cluster was checked
             raise ClusterError(f"A worker has geochange {version.VERSION}, not {self._version}. Install the same one.")
         if os.getpid() != self._client:  # on a worker, which dask sets to give memory back at once
             keep_freed_memory()
-        with single_threaded, OpenFiles() as own:
+        with single_threaded:
             try:
-                result = self._work(item.value, Loader(chunks, self._files or own))
+                return self._work(*needs)
             except GeochangeError as error:
                 error.__context__ = error.__cause__ = None  # GDAL's errors cannot be pickled, to leave a worker
                 raise
-        return self._then(result) if self._then else result
-
-    def on_files(self, item: Any) -> Any:
-        return self(_Opaque(item), {})
 
 
 class _SingleThreaded:
-    """While any task runs, BLAS and OpenCV keep to the calling thread, and GDAL's cache stays small."""
+    """While any task runs, BLAS and OpenCV keep to the calling thread, GDAL's cache is small, and files stay open."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
@@ -108,6 +133,7 @@ class _SingleThreaded:
                 self._undo.enter_context(self._libraries.limit(limits=1))
                 self._undo.callback(cv2.setNumThreads, cv2.getNumThreads())
                 self._undo.enter_context(small_block_cache())
+                self._undo.callback(handles.close)
                 cv2.setNumThreads(1)
             self._users += 1
             resize_block_cache(max(CACHE_BYTES, self._users * CACHE_BYTES // 3))

@@ -7,75 +7,81 @@ and clusters cannot change a bit of the result. A cell also fits in the processo
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from geochange.cube.reader import Reader
+from geochange.cube.reader import Cube
+from geochange.engine.runners import Runner
+from geochange.engine.tasks import Task
 from geochange.grid import Window
 from geochange.outputs.cog import CELL
 
-# Cells begin this far before the lines of a file's tiles, so that a block's halo ends inside its own tiles.
-_LEAD = 32
 _BLOCK_PIXELS = 2048 * 2048
 _BLOCK_BYTES = 64 << 20
-_SMALL_BLOCK_BYTES = 16 << 20
 _WIDEST = 32768
 
 
 @dataclass(frozen=True)
 class Tiling:
+    """The lines between cells, and so between blocks, lie `lead` pixels before the multiples of their sides."""
+
     extent: Window
     cell: tuple[int, int]
     block: tuple[int, int]
+    lead: int = 0
 
     @classmethod
-    def of(cls, reader: Reader, chunk: int | None, threads: int, *, is_local: bool = False) -> Tiling:
-        extent, layers = reader.grid.window, reader.layers
-        weight = sum(layer.bytes_per_pixel for layer in layers)
+    def of(cls, cube: Cube, chunk: int | None, runner: Runner) -> Tiling:
+        extent, groups = cube.grid.window, cube.groups
+        weight = sum(group.stored_bytes * group.placement.ratio**2 for group in groups)
         height, width = CELL
-        while height > 32 and height * width * max(weight, 4 * reader.band_count) > _BLOCK_BYTES:
+        while height > 32 and height * width * max(weight, 4 * cube.band_count) > _BLOCK_BYTES:
             height, width = height // 2, width // 2
         cell = height, width
         if chunk:
             return cls(extent, cell, _whole((chunk, chunk), cell))
 
-        # A block narrower than a tile or strip would have it decoded again by each neighbour.
-        tile = [max(layer.raster.tile[axis] / layer.placement.ratio for layer in layers) for axis in (0, 1)]
-        striped = tile[1] >= extent.right
+        # Blocks that hold whole tiles, or whole strips, share none with their neighbours.
+        tile = [max(group.raster.tile[axis] / group.placement.ratio for group in groups) for axis in (0, 1)]
         height, width = _whole((min(tile[0], extent.bottom), min(tile[1], extent.right, _WIDEST)), cell)
-        if striped and extent.right <= _WIDEST:
-            width = _whole((1, extent.right + _LEAD), cell)[1]
-        # Small blocks are quicker where threads can share the tiles along their edges. Workers cannot, and the
-        # sources of a VRT have their tiles anywhere.
-        shares_edges = is_local and not any(layer.raster.is_array or layer.raster.is_compound for layer in layers)
-        most = min(
-            _BLOCK_PIXELS, (_SMALL_BLOCK_BYTES if shares_edges else _BLOCK_BYTES) / weight, extent.size / (4 * threads)
-        )
+        # The sources of a VRT have their tiles anywhere, and large blocks cut fewer of them.
+        budget = _BLOCK_BYTES if any(group.raster.is_compound for group in groups) else runner.block_bytes
+        most = min(_BLOCK_PIXELS, budget / weight, extent.size / (4 * runner.threads))
         while 2 * height * width <= most:
             widen = width <= height and width < extent.right
             height, width = (height, 2 * width) if widen else (2 * height, width)
         return cls(extent, cell, (height, width))
 
     def blocks(self, window: Window | None = None) -> list[Window]:
-        """The whole cells that `window` touches, or all of them, grouped by block."""
-        return self._split(self.cover(window or self.extent), self.block)
+        """The blocks that `window` touches, or all of them, row by row."""
+        lead = self.lead
+        led = (window or self.extent).moved(lead, lead).aligned(*self.block)
+        return [block.moved(-lead, -lead).clipped(self.extent) for block in led.split(*self.block)]
 
     def cells(self, block: Window) -> list[Window]:
-        return self._split(block, self.cell)
-
-    def cover(self, window: Window) -> Window:
-        """The whole cells that `window` touches, as one window."""
-        top, left, bottom, right = window.moved(_LEAD, _LEAD)
-        low = top - top % self.cell[0], left - left % self.cell[1]
-        return Window(*low, *_whole((bottom, right), self.cell)).moved(-_LEAD, -_LEAD).clipped(self.extent)
+        return [cell.moved(-self.lead, -self.lead) for cell in block.moved(self.lead, self.lead).split(*self.cell)]
 
     @property
     def output_block(self) -> tuple[int, int]:
-        """Outputs are cut along the lines of their own tiles, without the lead."""
+        """Outputs are written in whole cells of their own."""
         return _whole(self.block, CELL)
 
-    @staticmethod
-    def _split(window: Window, shape: tuple[int, int]) -> list[Window]:
-        return [piece.moved(-_LEAD, -_LEAD) for piece in window.moved(_LEAD, _LEAD).split(*shape)]
+
+@dataclass(frozen=True)
+class Blocks:
+    """The layers `names` of a whole scene, as the task that makes each block."""
+
+    names: Sequence[str]
+    tiling: Tiling
+    tasks: Mapping[Window, Task]
+
+    def under(self, window: Window) -> list[Task]:
+        """The tasks that give `window`. Of a block that adds only a strip, such as a halo, only that is taken."""
+        wanted = [(name, window) for name in self.names]
+        return [
+            self.tasks[block] if 2 * block.clipped(window).size > block.size else self.tasks[block].cut(wanted)
+            for block in self.tiling.blocks(window)
+        ]
 
 
 def _whole(shape: tuple[float, float], unit: tuple[int, int]) -> tuple[int, int]:

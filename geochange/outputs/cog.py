@@ -23,14 +23,13 @@ from rasterio.errors import NotGeoreferencedWarning
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
 from geochange.outputs.refusals import lost_in_writing
-from geochange.sources.gdal import GDAL_ERRORS, linked_libraries, small_block_cache
+from geochange.sources.gdal import is_gdal_error, linked_libraries, small_block_cache
 
 CELL = 256, 512  # windows are written in multiples of this many rows and columns
 _TILE = 512
 _PIECE = _TILE, 4 * _TILE  # as much as is read back at once
 _UNPLACED = Affine.translation(1, 1)  # drafts need no place, but rasterio warns about a file without one
 _DAMAGED = "the file does not read back as it was written"
-_FAILURES = (OSError, *GDAL_ERRORS, SystemError)  # SystemError: GDAL failed and gave no reason
 
 
 class CogWriter:
@@ -63,7 +62,7 @@ class CogWriter:
     def __exit__(self, *_: object) -> None:
         with self._lock, rasterio.Env():
             for level in self._levels:
-                with suppress(*_FAILURES):
+                with suppress(OutputError), self._writing():
                     level.draft.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -169,7 +168,9 @@ class CogWriter:
         try:
             with rasterio.Env():  # without one, GDAL prints this thread's errors
                 yield
-        except _FAILURES as error:
+        except Exception as error:
+            if not (isinstance(error, OSError | SystemError) or is_gdal_error(error)):  # SystemError: no reason given
+                raise
             raise lost_in_writing(self._shown_as, error) from error
 
 

@@ -1,4 +1,8 @@
-"""How a GIS should draw the mask: unchanged ground see-through, change red, unseen ground grey."""
+"""How a GIS should draw a layer of classes. In the mask, unchanged ground is see-through and change is red."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED
 
@@ -10,23 +14,36 @@ LABELS = {UNCHANGED: "Unchanged", CHANGED: "Changed", NODATA: "Not seen"}
 _COLUMNS = (("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8), ("Alpha", 0, 9))
 
 
-def mask_sidecars() -> dict[str, str]:
-    """The text of each sidecar. `.aux.xml` is appended to the mask's file name; `.qml` replaces its extension."""
-    return {".aux.xml": _gdal_metadata(), ".qml": _qgis_style()}
+@dataclass(frozen=True)
+class Legend:
+    """The name and the RGBA colour of each value, `NODATA` among them."""
+
+    labels: Mapping[int, str]
+    colours: Mapping[int, tuple[int, ...]]
+
+    def sidecars(self, raster: Path) -> dict[Path, str]:
+        """The text of each file that goes beside `raster`."""
+        return {
+            raster.with_name(f"{raster.name}.aux.xml"): _gdal_metadata(self.labels, self.colours),
+            raster.with_suffix(".qml"): _qgis_style(self.labels, self.colours),
+        }
 
 
-def _gdal_metadata() -> str:
-    categories = "".join(f"<Category>{LABELS.get(value, '')}</Category>" for value in range(256))
+CHANGE = Legend(LABELS, COLOURS)
+
+
+def _gdal_metadata(labels: Mapping[int, str], colours: Mapping[int, tuple[int, ...]]) -> str:
+    categories = "".join(f"<Category>{labels.get(value, '')}</Category>" for value in range(256))
     entries = "".join(
-        '<Entry c1="{}" c2="{}" c3="{}" c4="{}"/>'.format(*COLOURS.get(value, (0, 0, 0, 0))) for value in range(256)
+        '<Entry c1="{}" c2="{}" c3="{}" c4="{}"/>'.format(*colours.get(value, (0, 0, 0, 0))) for value in range(256)
     )
     columns = "\n      ".join(
         f'<FieldDefn index="{index}"><Name>{name}</Name><Type>{kind}</Type><Usage>{usage}</Usage></FieldDefn>'
         for index, (name, kind, usage) in enumerate(_COLUMNS)
     )
     rows = "\n      ".join(
-        f'<Row index="{index}">{"".join(f"<F>{cell}</F>" for cell in (value, label, *COLOURS[value]))}</Row>'
-        for index, (value, label) in enumerate(LABELS.items())
+        f'<Row index="{index}">{"".join(f"<F>{cell}</F>" for cell in (value, label, *colours[value]))}</Row>'
+        for index, (value, label) in enumerate(labels.items())
     )
     return f"""<PAMDataset>
   <PAMRasterBand band="1">
@@ -41,13 +58,13 @@ def _gdal_metadata() -> str:
 """
 
 
-def _qgis_style() -> str:
+def _qgis_style(labels: Mapping[int, str], colours: Mapping[int, tuple[int, ...]]) -> str:
     entries = "\n        ".join(
-        f'<paletteEntry value="{value}" label="{LABELS[value]}" color="#{bytes(rgb).hex()}" alpha="{alpha}"/>'
-        for value, (*rgb, alpha) in COLOURS.items()
+        f'<paletteEntry value="{value}" label="{labels[value]}" color="#{bytes(rgb).hex()}" alpha="{alpha}"/>'
+        for value, (*rgb, alpha) in colours.items()
     )
     # QGIS never looks a nodata pixel up in the palette: that entry makes the legend, and nodataColor paints it.
-    unseen = ",".join(map(str, COLOURS[NODATA]))
+    unseen = ",".join(map(str, colours[NODATA]))
     return f"""<!DOCTYPE qgis>
 <qgis version="3.22" styleCategories="Symbology">
   <pipe>

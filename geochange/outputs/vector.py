@@ -12,6 +12,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from geochange.outputs.refusals import lost_in_writing
+from geochange.sources.gdal import is_gdal_error
 
 GEOPACKAGE, GEOJSON = (".gpkg",), (".geojson", ".json")
 POLYGON_LAYER = "change"
@@ -59,12 +60,11 @@ class LayerWriter:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        from pyogrio._err import CPLE_BaseError
-        from pyogrio.errors import DataLayerError, DataSourceError
-
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # a missing CRS is meant, and failures are found by reading back
                 yield
-        except (OSError, sqlite3.Error, CPLE_BaseError, DataLayerError, DataSourceError) as error:
+        except Exception as error:
+            if not (isinstance(error, OSError | sqlite3.Error) or is_gdal_error(error)):
+                raise
             raise lost_in_writing(self._shown_as, error) from error

@@ -66,7 +66,7 @@ def grid_of(array: xr.DataArray, name: str) -> Grid:
     """Of a (band, y, x) array. From the coordinates, since the stored transform goes stale when an array is sliced."""
     (_, y, x), (_, rows, cols) = array.dims, array.shape
     array = array.rio.set_spatial_dims(x, y)
-    stored = array.rio._cached_transform() or Affine.identity()
+    stored = _stored_transform(array)
     crs = array.rio.crs.to_wkt() if array.rio.crs else _crs_of_stackstac(array)
     if {"xc", "yc"} <= array.coords.keys() and (stored.b or stored.d):  # rioxarray's form of a rotated grid
         transform = _rotated(array, stored, name)
@@ -106,6 +106,14 @@ def _is_labelled_by_corners(array: xr.DataArray, as_centres: Affine) -> bool:
     (across, _, _, _, down, _), first = (steps := ~lattice @ as_centres)[:6], np.array(steps @ (0.5, 0.5))
     is_own_size = np.allclose([across, abs(down)], 1, rtol=0, atol=1e-6)
     return bool(is_own_size and np.abs(first - np.round(first)).max() < SAME_PLACE)
+
+
+def _stored_transform(array: xr.DataArray) -> Affine:
+    """As GDAL's netCDF convention has it, or else as rasterio's."""
+    mapping = array.coords.get(array.rio.grid_mapping)
+    if mapping is not None and "GeoTransform" in mapping.attrs:
+        return Affine.from_gdal(*map(float, mapping.attrs["GeoTransform"].split()))
+    return Affine(*array.attrs.get("transform", Affine.identity())[:6])
 
 
 def _rotated(array: xr.DataArray, stored: Affine, name: str) -> Affine:

@@ -6,43 +6,38 @@ import bisect
 import itertools
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+import uuid
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.delayed import delayed
+from dask.array.utils import meta_from_array
 from numpy.typing import NDArray
 from rioxarray.exceptions import RioXarrayError
 
 from geochange.config.secrets import redact
-from geochange.core.histogram import BINS, Counts, Histogram, centre_of, count, encode
-from geochange.core.validity import missing
 from geochange.errors import InputError
 from geochange.grid import Window
-from geochange.sources.array_headers import grid_of, stored_bands, value_tags
+from geochange.sources.array_headers import grid_of, stored_bands
 from geochange.sources.raster import Raster, StoredBand
 
 # The key of `encoding` under which open_pair leaves an `Opened`. Slicing keeps it, and arithmetic drops it.
 OPENED = "geochange"
 
 _CHUNK = 2048
-_CENTRE_VALUES = 250_000
-_COUNTED_AT_ONCE = 1 << 22
 _MOST_CHANNELS = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Opened:
-    """Where an array from open_pair comes from. `read` gives any window of the dask array that is called `name`."""
+    """Where the dask array that is called `name`, made by open_pair, comes from."""
 
     files: tuple[str, ...]
     name: str
-    read: Callable[[Window], Any] | None = field(repr=False)
 
     def __deepcopy__(self, _memo: object) -> Opened:
         return self
@@ -56,27 +51,39 @@ class ArrayInput:
     values: da.Array
     centres: dict[str, NDArray[Any]]  # its own y and x coordinates, if it has them
     files: tuple[str, ...]  # those that it is known to come from
-    is_screened: bool  # open_pair has already made its fill NaN
-    read: Callable[[Window], Any] | None  # any window of the values, without computing the chunks around it
+    opened: Opened | None  # if open_pair made it, its fill is NaN already
 
     @cached_property
-    def _chunks(self) -> tuple[Any, list[int], list[int]]:
-        rows, cols = ([0, *itertools.accumulate(sizes)] for sizes in self.values.chunks[1:])
-        return self.values.to_delayed()[0], rows, cols
+    def _chunks(self) -> dict[Window, Any]:
+        return dict(zip(self._between(*self._lines), self.values.to_delayed().flat, strict=True))
 
-    def pieces(self, window: Window, sparse: bool) -> list[tuple[int, int, Any]]:
-        """Lazy pieces that cover `window`. Whole chunks are shared by tasks; of a `sparse` one, little is used."""
-        if not window.size:
-            return []
-        if sparse:
-            piece = delayed(partial(self.read, window))() if self.read else self.values[:, *window.slices]
-            return [(window.top, window.left, piece)]
-        chunks, rows, cols = self._chunks
-        return [
-            (rows[i], cols[j], chunks[i, j])
-            for i in range(bisect.bisect(rows, window.top) - 1, bisect.bisect_left(rows, window.bottom))
-            for j in range(bisect.bisect(cols, window.left) - 1, bisect.bisect_left(cols, window.right))
-        ]
+    @cached_property
+    def _lines(self) -> list[list[int]]:
+        return [[0, *itertools.accumulate(sizes)] for sizes in self.values.chunks[1:]]
+
+    @staticmethod
+    def _between(rows: list[int], cols: list[int]) -> list[Window]:
+        spans = itertools.product(itertools.pairwise(rows), itertools.pairwise(cols))
+        return [Window(top, left, bottom, right) for (top, bottom), (left, right) in spans]
+
+    @cached_property
+    def is_sliceable(self) -> bool:
+        """Whether a small window costs less than its chunk: the array is in memory, or is a file just as opened."""
+        graph, name = self.values.dask, self.values.name
+        return graph.layers.keys() == {name, f"original-{name}"} or isinstance(graph[name, 0, 0, 0], np.ndarray)
+
+    def chunks_under(self, window: Window) -> list[Window]:
+        rows, cols = (
+            lines[bisect.bisect(lines, start) - 1 : bisect.bisect_left(lines, stop) + 1]
+            for lines, start, stop in zip(self._lines, window[:2], window[2:], strict=True)
+        )
+        return [chunk for chunk in self._between(rows, cols) if chunk.size]
+
+    def lazy(self, window: Window) -> Any:
+        """A chunk, or a part of one, as a `dask.delayed` array."""
+        if window in self._chunks:
+            return self._chunks[window]
+        return self.values[:, *window.slices].rechunk(-1).to_delayed().item()
 
 
 def as_input(given: Any, role: str) -> ArrayInput:
@@ -95,19 +102,10 @@ def as_input(given: Any, role: str) -> ArrayInput:
     files = [
         file for found in encodings for file in (found[OPENED].files if OPENED in found else [found.get("source")])
     ]
-    opened = first.encoding.get(OPENED)
-    is_untouched = opened and len(parts) == 1 and first.data.name == opened.name
     if isinstance(source := first.encoding.get("source"), str) and len(parts) == 1:
         name += f" of {PurePath(redact(source)).name}"  # which may give away its sensor, or that it is radar
     raster = Raster(name, grid_of(first, name), stored, values.chunksize[1:])
-    return ArrayInput(
-        raster,
-        values,
-        centres,
-        tuple(map(str, filter(None, files))),
-        bool(opened),
-        opened.read if opened and is_untouched else None,
-    )
+    return ArrayInput(raster, values, centres, tuple(map(str, filter(None, files))), first.encoding.get(OPENED))
 
 
 def _variables(dataset: xr.Dataset, name: str) -> tuple[list[xr.DataArray], list[StoredBand]]:
@@ -130,7 +128,7 @@ def _variables(dataset: xr.Dataset, name: str) -> tuple[list[xr.DataArray], list
 
 
 def _labelled(given: Any, name: str) -> xr.DataArray:
-    values = _numbers(given, name)
+    values = as_numbers(given, name)
     if values.ndim not in (2, 3):
         raise InputError(f"{name} is shaped {values.shape}. Give (band, row, col) or (row, col).")
     if values.ndim == 3 and values.shape[2] <= _MOST_CHANNELS < min(values.shape[:2]):
@@ -138,7 +136,7 @@ def _labelled(given: Any, name: str) -> xr.DataArray:
     return xr.DataArray(values, dims=("band", "y", "x")[-values.ndim :])
 
 
-def _numbers(given: Any, name: str) -> Any:
+def as_numbers(given: Any, name: str) -> Any:
     """A numpy or dask array of real numbers, in which NaN takes the place of a mask."""
     try:
         values = given if isinstance(given, da.Array) else np.asanyarray(given)
@@ -151,7 +149,7 @@ def _numbers(given: Any, name: str) -> Any:
     if isinstance(values, da.Array) and math.isnan(values.size):
         values = values.copy().compute_chunk_sizes()
     floats = np.result_type(values.dtype, np.float32)
-    if isinstance(getattr(values, "_meta", values), np.ma.MaskedArray):
+    if isinstance(meta_from_array(values), np.ma.MaskedArray):
         return (da if isinstance(values, da.Array) else np).ma.filled(values.astype(floats), np.nan)
     return values.astype(floats) if values.dtype.name in ("bool", "float16") else values
 
@@ -170,47 +168,11 @@ def _band_y_x(array: xr.DataArray, name: str) -> xr.DataArray:
     deep = [dim for dim in others if array.sizes[dim] > 1] or [dim for dim in others if dim == "band"]
     if len(deep) > 1 or "time" in deep:
         raise InputError(f"{name} has the dimensions {array.dims}. Select one date, leaving bands, y and x.")
-    encoding, chunks = array.encoding, [_CHUNK if dim in (y, x) else -1 for dim in array.dims]
-    if array.chunks is None and not array.variable._in_memory:
-        array = array.chunk(dict(zip(array.dims, chunks, strict=True)))
-    values = _numbers(array.data, name)
-    array = array.copy(False, values if array.chunks else da.from_array(values, tuple(chunks), name=False))
+    encoding = array.encoding
+    if array.chunks is None:  # the token spares dask the hashing of every value
+        array = array.chunk({dim: _CHUNK if dim in (y, x) else -1 for dim in array.dims}, token=uuid.uuid4().hex)
+    array = array.copy(False, as_numbers(array.data, name))
     array = array.squeeze([dim for dim in others if dim not in deep], drop=True)
     array = (array if deep else array.expand_dims("band")).transpose(..., y, x)
     array.encoding = encoding
     return array
-
-
-def histogram_of(image: Any) -> Histogram:
-    """Of the valid values of any array. They are counted about one centre, so numpy and any chunks agree to the bit."""
-    name = "the difference image"
-    if isinstance(image, xr.Dataset):
-        raise InputError(f"{name} is a Dataset. Give one of its variables.")
-    is_tagged = isinstance(image, xr.DataArray)
-    (nodata,), (scale,), (offset,) = value_tags(image, name, 1) if is_tagged else ([None], [1], [0])
-    values = _numbers(image.data if is_tagged else image, name)
-    values = values if values.ndim else values.reshape(1)
-
-    def decoded(stored: NDArray[Any]) -> NDArray[Any]:
-        absent = missing(stored, nodata)
-        scaled = stored if (scale, offset) == (1, 0) else stored.astype(np.float64) * scale + offset
-        return scaled if absent is None else scaled[~absent]
-
-    def counted(stored: NDArray[Any]) -> Counts:
-        return count(encode(decoded(stored), centre))
-
-    def largest(stored: NDArray[Any]) -> NDArray[Any]:
-        return np.array([found.max() if (found := decoded(stored)).size else np.nan], np.float64)
-
-    def over_pieces(work: Any, length: int, dtype: type) -> Any:
-        if not isinstance(values, da.Array):
-            return np.stack(
-                [work(piece) for piece in np.array_split(values.ravel(), values.size // _COUNTED_AT_ONCE + 1)]
-            )
-        pieces = values.to_delayed().flat
-        return da.stack([da.from_delayed(delayed(work)(piece), (length,), dtype) for piece in pieces])
-
-    step = math.ceil((values.size / _CENTRE_VALUES) ** (1 / values.ndim))
-    sample = decoded(np.asarray(values[(slice(None, None, step),) * values.ndim]))
-    centre = centre_of(sample if sample.size else np.fmax.reduce(np.asarray(over_pieces(largest, 1, np.float64))))
-    return Histogram.from_counts(np.asarray(over_pieces(counted, BINS, np.int64).sum(0)), centre)

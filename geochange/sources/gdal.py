@@ -1,6 +1,7 @@
 """GDAL as geochange uses it: its settings, its cache, and its failures in plain words."""
 
 import ctypes
+import functools
 import logging
 import os
 import re
@@ -10,16 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import rasterio
-from rasterio import _base
-from rasterio._err import CPLE_BaseError
+import rasterio.shutil
 from rasterio.env import get_gdal_config, set_gdal_config
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 
 from geochange.config.secrets import redact
 from geochange.errors import InputError
 
-GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+LISTING = "GDAL_DISABLE_READDIR_ON_OPEN"
 CACHE_BYTES = 32 << 20
 
 _DEFAULTS = {
@@ -49,8 +49,14 @@ def _redact_record(record: logging.LogRecord) -> bool:
 
 
 # rasterio relays GDAL's messages, which quote whole URLs.
-for _name in ("_base", "_env", "_err", "_io"):
-    logging.getLogger(f"rasterio.{_name}").addFilter(_redact_record)
+for _name in list(logging.root.manager.loggerDict):
+    if _name.startswith("rasterio."):
+        logging.getLogger(_name).addFilter(_redact_record)
+
+
+def is_gdal_error(error: BaseException) -> bool:
+    """Told by its package, since the classes that stand for GDAL's own errors have no public base."""
+    return type(error).__module__.partition(".")[0] in ("rasterio", "pyogrio")
 
 
 def allow_plain_images() -> None:
@@ -94,9 +100,10 @@ def resize_block_cache(size: int) -> None:
     set_gdal_config("GDAL_CACHEMAX", size)
 
 
+@functools.cache
 def linked_libraries() -> ctypes.CDLL:
     """rasterio's own GDAL and libtiff, for the few calls that it does not wrap."""
-    return ctypes.CDLL(_base.__file__)
+    return ctypes.CDLL(rasterio.shutil.__file__)  # a compiled module, and so linked to them
 
 
 @contextmanager
@@ -109,12 +116,12 @@ def opened(path: str, settings: dict[str, str]) -> Iterator[DatasetReader]:
 @contextmanager
 def reading(path: str, settings: dict[str, str], stage: str) -> Iterator[None]:
     """Applies the settings, and words GDAL's failure to open or read (the `stage`) as an `InputError`."""
-    # A remote folder is not worth listing; TRUE, unlike EMPTY_DIR, still finds a sidecar mask.
-    listing = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE" if is_remote(path) else "FALSE"}
     try:
-        with applied(settings | listing):
+        with applied(settings):
             yield
-    except GDAL_ERRORS as error:
+    except Exception as error:
+        if not is_gdal_error(error):
+            raise
         raise InputError(redact(_explain(path, stage, error))) from None
 
 

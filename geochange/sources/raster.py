@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,18 @@ from geochange.config.secrets import redact
 from geochange.config.values import MAX_BANDS
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
-from geochange.sources.gdal import current_settings, opened
+from geochange.sources.gdal import LISTING, current_settings, is_remote, opened
 from geochange.sources.products.files import raster_in
-from geochange.sources.signatures import forget_remote
+from geochange.sources.remote import concurrently, exists, forget, gdal_name
+from geochange.sources.signatures import Signatures, new_token, signature, signatures_of
 
 Stored = NDArray[Any]
 
 MASK_BAND = -1  # stands for GDAL's own mask band among band indexes
 MAX_PIXELS = 10**12
 _SELF_CONTAINED = (".tif", ".tiff", ".jp2")
+_LIKELY_SIDECARS = (".aux.xml", ".msk")
+_LEAST_TILE = 128  # thin strips and tiny tiles are decoded several together
 _OWN_MASKS = [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata]  # the second is one colour
 _ENOUGH_ALPHA = 8000  # pixels, so that they are not all of the edge
 _READ_BYTES = 8 << 20  # one request stays within GDAL's cache, so that a tile is not decoded once for each band
@@ -59,16 +63,18 @@ class Raster:
     has_mask_band: bool = False
     files: tuple[str, ...] = field(default=(), repr=False)  # all that reading it touches; none for an array
     settings: dict[str, str] = field(default_factory=dict, repr=False)
+    signatures: Signatures = field(default_factory=dict, repr=False)  # of `files`, when the header was read
+    token: str = field(default_factory=new_token, repr=False)  # the same in every copy that travels to a worker
 
     @property
     def label(self) -> str:
         return redact(self.path)
 
-    @property
-    def is_array(self) -> bool:
-        return not self.files
+    @functools.cached_property
+    def is_remote(self) -> bool:
+        return any(map(is_remote, self.files))
 
-    @property
+    @functools.cached_property
     def is_compound(self) -> bool:
         """Whether it may be put together from several files, as a VRT is, so that its tiles lie anywhere."""
         return len([file for file in self.files if not file.lower().endswith((".xml", ".ovr", ".msk", ".hdr"))]) > 1
@@ -91,19 +97,27 @@ class Raster:
         dtype = "uint8" if indexes[0] == MASK_BAND else self.bands[indexes[0]].dtype
         return np.empty((len(indexes), *window.shape), dtype)
 
+    def tiles_under(self, window: Window) -> list[Window]:
+        shape = [-(-_LEAST_TILE // side) * side for side in self.tile]
+        return window.aligned(*shape).clipped(self.grid.window).split(*shape)
+
+    def requests(self, window: Window) -> list[Window]:
+        """`window` in parts of whole tiles that are each read in one call."""
+        tile_bytes = math.prod(self.tile) * len(self.bands) * np.dtype(self.bands[0].dtype).itemsize
+        across = min(max(1, _READ_BYTES // tile_bytes), window.shape[1] // self.tile[1] + 1)
+        down = max(1, _READ_BYTES // (tile_bytes * across))
+        top, left, *_ = window.aligned(*self.tile)
+        parts = window.moved(-top, -left).split(down * self.tile[0], across * self.tile[1])
+        return [part.moved(top, left) for part in parts]
+
     def read_into(self, out: Stored, dataset: DatasetReader, indexes: Sequence[int], window: Window) -> None:
         if dataset.shape != self.grid.window.shape or dataset.count != len(self.bands):
             raise InputError(f"{self.label} is not the file that the job was planned on. Is it still being written?")
-        tile_bytes = math.prod(self.tile) * len(self.bands) * out.itemsize
-        across = min(max(1, _READ_BYTES // tile_bytes), window.shape[1] // self.tile[1] + 1)
-        down = max(1, _READ_BYTES // (tile_bytes * across))
-        for part in window.split(down * self.tile[0], across * self.tile[1]):
-            rows, cols = part.within(window)
-            bounds = (part.top, part.bottom), (part.left, part.right)
-            if indexes[0] == MASK_BAND:
-                out[0, rows, cols] = dataset.read_masks(1, window=bounds)
-            else:
-                dataset.read([index + 1 for index in indexes], window=bounds, out=out[:, rows, cols])
+        bounds = (window.top, window.bottom), (window.left, window.right)
+        if indexes[0] == MASK_BAND:
+            out[0] = dataset.read_masks(1, window=bounds)
+        else:
+            dataset.read([index + 1 for index in indexes], window=bounds, out=out)
 
 
 class SeveralRasters(InputError):
@@ -116,8 +130,43 @@ class SeveralRasters(InputError):
 
 
 def read_header(path: str) -> Raster:
-    path, settings = raster_in(path), current_settings()
-    forget_remote(path)
+    path, given = raster_in(path), current_settings()
+    forget(path)
+    # The signature comes before the header, so that no later version can pass for the one that was read.
+    steps: list[Any] = [functools.partial(signature, path), *_sidecar_probes(path, given)]
+    signed, *sidecars = concurrently(operator.call, steps)
+    settings = _with_listing(path, given, sidecars)
+    raster = _header(path, given, settings, {gdal_name(path): signed})
+    if settings[LISTING] == "EMPTY_DIR" and LISTING not in given and not raster.grid.crs:  # it may have a world file
+        return _header(path, given, given | {LISTING: "TRUE"}, raster.signatures)
+    if raster.is_remote and not is_remote(path):  # a VRT, which says all that the sidecars of its sources would
+        plain = not raster.has_mask_band and all(map(_is_self_contained, raster.files[1:]))
+        return replace(raster, settings={LISTING: "EMPTY_DIR" if plain else "TRUE"} | given)
+    return raster
+
+
+def read_headers(paths: Sequence[str]) -> list[Raster]:
+    return concurrently(read_header, paths) if any(map(is_remote, paths)) else list(map(read_header, paths))
+
+
+def _is_self_contained(path: str) -> bool:
+    return path.partition("?")[0].lower().endswith(_SELF_CONTAINED)
+
+
+def _sidecar_probes(path: str, settings: dict[str, str]) -> list[Callable[[], bool]]:
+    """GDAL would ask a server for dozens of sidecars, one after another. A signed URL is good for none."""
+    is_worth_asking = is_remote(path) and _is_self_contained(path) and "?" not in path and LISTING not in settings
+    return [functools.partial(exists, path + ending) for ending in _LIKELY_SIDECARS if is_worth_asking]
+
+
+def _with_listing(path: str, settings: dict[str, str], sidecars: Sequence[bool] = ()) -> dict[str, str]:
+    """Sidecars on a disk always count. On a server the user's setting decides, or else whether any is there."""
+    if not is_remote(path):
+        return settings | {LISTING: "FALSE"}
+    return {LISTING: "EMPTY_DIR" if _is_self_contained(path) and not any(sidecars) else "TRUE"} | settings
+
+
+def _header(path: str, given: dict[str, str], settings: dict[str, str], signed: Signatures) -> Raster:
     with opened(path, settings) as dataset:
         _refuse_unusable(dataset, redact(path))
         tags = dataset.descriptions, dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets
@@ -131,8 +180,11 @@ def read_header(path: str) -> Raster:
         placed = dataset.crs and dataset.transform != Affine.identity()
         grid = Grid(dataset.height, dataset.width, dataset.transform, dataset.crs.to_wkt() if placed else None)
         has_mask_band = dataset.mask_flag_enums[0] in _OWN_MASKS
-        files, tile = _sources(dataset, settings, {path})
-    return Raster(path, grid, bands, tile, has_mask_band, tuple(files) or (path,), settings)
+        files, tile = _sources(dataset, given, {path})
+    files = files or [path]
+    signatures = {name: signed[name] for name in files if name in signed}
+    signatures |= signatures_of(name for name in files if name not in signed)
+    return Raster(path, grid, bands, tile, has_mask_band, tuple(files), settings, signatures)
 
 
 def _has_colour_table(dataset: DatasetReader, number: int) -> bool:
@@ -153,12 +205,12 @@ def _sources(dataset: DatasetReader, settings: dict[str, str], seen: set[str]) -
     files, tile = list(dataset.files), dataset.block_shapes[0]
     if dataset.driver == "VRT":
         for position, source in enumerate(name for name in dataset.files if name != dataset.name):
-            forget_remote(source)
+            forget(source)
             # A GeoTIFF is whole in itself. Other formats lean on further files, which must be listed too.
-            if source not in seen and (position == 0 or not source.lower().endswith(_SELF_CONTAINED)):
+            if source not in seen and (position == 0 or not _is_self_contained(source)):
                 seen.add(source)
                 # A raw file is no raster by itself, and a source that is lost fails when it is read.
-                with suppress(InputError), opened(source, settings) as inner:
+                with suppress(InputError), opened(source, _with_listing(source, settings)) as inner:
                     inner_files, inner_tile = _sources(inner, settings, seen)
                     files += inner_files
                     tile = inner_tile if position == 0 else tile

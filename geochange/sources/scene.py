@@ -14,7 +14,7 @@ from geochange.sources.band_names import common_name, find_band, ground_bands, i
 from geochange.sources.palettes import as_colours
 from geochange.sources.products.recognition import Product, open_product
 from geochange.sources.quality import QualityMask, chosen_mask, cloud_screen, own_screens
-from geochange.sources.raster import Raster, SeveralRasters, is_transparency, read_header
+from geochange.sources.raster import Raster, SeveralRasters, is_transparency, read_header, read_headers
 
 _NOT_IMAGES = ("_bnds", "_bounds")
 
@@ -150,8 +150,8 @@ def _product_bands(product: Product, source: Source, needed: Sequence[str] | Non
     found = product.bands(chosen)
     names = list(source.bands) if isinstance(source.bands, dict) else [band.name for band in found]
     return [
-        Band(read_header(band.path), 0, name, band.nodata, band.scale, band.offset)
-        for name, band in zip(names, found, strict=True)
+        Band(raster, 0, name, band.nodata, band.scale, band.offset)
+        for name, band, raster in zip(names, found, read_headers([band.path for band in found]), strict=True)
     ]
 
 
@@ -181,7 +181,8 @@ def _measurements(raster: Raster) -> list[int]:
 
 
 def _band_files(files: Mapping[str, int | str]) -> list[Band]:
-    bands = [_only_band(read_header(str(path)), name) for name, path in files.items() if not is_quality(name)]
+    names = [name for name in files if not is_quality(name)]
+    bands = list(map(_only_band, read_headers([str(files[name]) for name in names]), names))
     if not bands:
         raise InputError(f"bands lists only quality layers ({', '.join(files)}). Add the files of the image itself.")
     return bands

@@ -1,18 +1,23 @@
-"""Telling whether a file is the one that an earlier run read, without reading it; and GDAL's memory of URLs."""
+"""File signatures: telling whether a file is the one that was read before, without reading it."""
 
-import ctypes
-import itertools
+import os
 import re
-import time
-from collections.abc import Callable, Iterable
+import threading
+import uuid
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from rasterio import _path
+from geochange.config.secrets import redact
+from geochange.errors import InputError
+from geochange.sources.gdal import applied, is_remote
+from geochange.sources.remote import concurrently, etag, forget
 
-from geochange.sources.gdal import GDAL_ERRORS, applied, current_settings, is_remote, linked_libraries
+Signatures = Mapping[str, str | None]
 
-_RETRIES = 2
-_QUICKLY = 10  # seconds
+# GDAL reads these for tags that the plan holds anyway, and a GIS rewrites them just to show the file.
+_GIS_SIDECARS = (".aux.xml", ".ovr")
+_vouched_for: set[tuple[int, str]] = set()  # a process, and the token of a raster that it has seen for itself
+_checking = threading.Lock()
 _WRAPPING = re.compile(r"^(/vsi(zip|tar|gzip|7z|rar)/\{?|(zip|tar|gzip|file)(\+file)?://)+")
 
 
@@ -29,44 +34,54 @@ def local_files(names: Iterable[str]) -> list[Path]:
     return [file for name in names if (file := local_file(name))]
 
 
-def stamp(name: str) -> str | None:
+def signature(name: str) -> str | None:
     """Size and modification time, or a URL's ETag; None if there is nothing to go by."""
     if is_remote(name):
-        return _headers(name).get("etag")  # Last-Modified counts whole seconds, and some servers make it up
+        return etag(name)  # Last-Modified counts whole seconds, and some servers make it up
     if file := local_file(name):
         status = file.stat()
-        return f"{status.st_size} {status.st_mtime_ns}"
+        return "{} {}.{:09d}".format(status.st_size, *divmod(status.st_mtime_ns, 10**9))
     return None
 
 
-def forget_remote(name: str) -> None:
-    """Drop what GDAL remembers of a URL, which may have changed since an earlier job of this process."""
-    if is_remote(name) and hasattr(gdal := linked_libraries(), "VSICurlPartialClearCache"):
-        gdal.VSICurlPartialClearCache(_path._parse_path(name).as_vsi().encode())
+def signatures_of(names: Iterable[str]) -> dict[str, str | None]:
+    signed = [name for name in names if not name.endswith(_GIS_SIDECARS)]
+    remote = list(filter(is_remote, signed))
+    found = dict(zip(remote, concurrently(signature, remote), strict=True))
+    return {name: found[name] if name in found else signature(name) for name in signed}
 
 
-def with_retries(name: str, read: Callable[[], None]) -> None:
-    """GDAL repeats a request that a server refuses, but not one that is cut short. This does, if it failed quickly."""
-    for _ in range(_RETRIES if is_remote(name) else 0):
-        began = time.monotonic()
-        try:
-            return read()
-        except GDAL_ERRORS:
-            if time.monotonic() - began > _QUICKLY:
-                raise
-            forget_remote(name)  # with the broken piece
-    return read()
+def refuse_changed(planned: Signatures) -> None:
+    """A server that no longer answers says nothing against what it sent."""
+    for name, found in signatures_of(name for name in planned if planned[name]).items():
+        if found != planned[name] and (found or not is_remote(name)):
+            raise InputError(f"{_shown(name)} changed while it was being read. Run again once it is complete.")
 
 
-def _headers(name: str) -> dict[str, str]:
-    """Asked through GDAL, so with its credentials, proxy and retries."""
-    if not hasattr(gdal := linked_libraries(), "VSIGetFileMetadata"):
-        return {}
-    gdal.VSIGetFileMetadata.restype = ctypes.POINTER(ctypes.c_char_p)
-    with applied(current_settings()):
-        found = gdal.VSIGetFileMetadata(_path._parse_path(name).as_vsi().encode(), b"HEADERS", None)
-    if not found:
-        return {}
-    lines = [line.decode("latin1").partition("=") for line in itertools.takewhile(bool, found)]
-    gdal.CSLDestroy(found)
-    return {key.lower(): value for key, _, value in lines}
+def new_token() -> str:
+    """Names a raster whose signatures were just taken in this process."""
+    _vouched_for.add((os.getpid(), token := uuid.uuid4().hex))
+    return token
+
+
+def refuse_other_copy(token: str, planned: Signatures, settings: dict[str, str]) -> None:
+    """Once in each worker: are its files those that the job was planned on? Copies may lose parts of a second."""
+    with _checking:
+        if (os.getpid(), token) in _vouched_for:
+            return
+        for name in planned:
+            forget(name)  # an earlier job may have read an earlier version here
+        with applied(settings):
+            found = signatures_of(planned)
+        for name, theirs in planned.items():
+            ours, exact = found[name], is_remote(name)
+            if ours and theirs and (ours != theirs if exact else ours.split(".")[0] != theirs.split(".")[0]):
+                raise InputError(
+                    f"{_shown(name)} is another version than the one that the job was planned on: it has changed, or "
+                    "is a copy with another size or time. Copy inputs with their times, as rsync -a does."
+                )
+        _vouched_for.add((os.getpid(), token))
+
+
+def _shown(name: str) -> str:
+    return redact(name.removeprefix("/vsicurl/"))

@@ -57,7 +57,7 @@ class Batch:
         done = {position: order.finished for position, order in orders.items() if order.finished}
         if len(done) < len(orders):
             with open_runner(self.pipeline.compute, self._observer) as runner:
-                done = self._fulfil(orders, Sharing(runner, self._observer, processes))
+                done = self._fulfil(orders, Sharing(runner, processes))
         outcomes = [done.get(position) or self.failures[position] for position in range(len(self.pipeline.jobs))]
         if self.pipeline.table:
             write_table(self.pipeline.table, outcomes)

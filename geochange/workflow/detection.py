@@ -7,23 +7,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from geochange.config.load import build_job
 from geochange.core.histogram import Histogram
 from geochange.core.mixture import Mixture
-from geochange.core.pixels import NODATA
 from geochange.core.regions import BlockVerdict
-from geochange.engine.finishing import Finisher
+from geochange.cube.pieces import Pieces
 from geochange.engine.progress import Observer
-from geochange.engine.runners import Runner, open_runner
+from geochange.engine.runners import open_runner
 from geochange.errors import PipelineError
 from geochange.grid import Window
+from geochange.outputs.layers import LAYERS
 from geochange.results import Summary, in_words, percent
 from geochange.workflow.faults import explained
 from geochange.workflow.fit import Fitted
 from geochange.workflow.job import Order
-from geochange.workflow.outputs import find_regions
 from geochange.workflow.summary import Tally, summarise
 from geochange.workflow.targets import bands_of
 from geochange.workflow.wording import method_in_words
@@ -69,22 +66,22 @@ class Detection:
     @cached_property
     def mask(self) -> xr.DataArray:
         """0 unchanged, 1 changed, 255 not seen."""
-        return self._layer("mask", np.uint8, NODATA)
+        return self._layer("mask")
 
     @cached_property
     def difference(self) -> xr.DataArray:
         """The image that was fitted, in the units of `threshold`."""
-        return self._layer("difference", np.float32, np.nan)
+        return self._layer("difference")
 
     @cached_property
     def probability(self) -> xr.DataArray:
         """The probability of change."""
-        return self._layer("probability", np.float32, np.nan)
+        return self._layer("probability")
 
     @cached_property
     def delta(self) -> xr.DataArray:
         """After minus before, normalised but not smoothed, as (band, y, x)."""
-        return self._layer("delta", np.float32, np.nan, bands_of(self._fitted.plan, "delta"))
+        return self._layer("delta")
 
     @cached_property
     def summary(self) -> Summary:
@@ -110,12 +107,12 @@ class Detection:
             raise PipelineError("write needs the path of the mask, such as write('change.tif').")
         plan = replace(self._fitted.plan, job=job.model_copy(update={"output": output}))
         order = Order.of(plan, plan.fingerprint, overwrite)
-        with open_runner(job.compute, Observer()) as runner:
-            return order.fulfil(runner, Observer(), self._for(runner))
+        with open_runner(job.compute) as runner:
+            return order.fulfil(runner, Observer(), self._fitted)
 
     def __repr__(self) -> str:
         plan, changed = self._fitted.plan, self.mixture.changed
-        seen = percent(self._fitted.measured.histogram.total / plan.reader.grid.window.size)
+        seen = percent(self._fitted.measured.histogram.total / plan.cube.grid.window.size)
         lines = [
             f"<geochange.Detection: {self.verdict}>",
             f"  {self.reason} {seen} of the area{' and its margin' if plan.outline else ''} could be seen.",
@@ -129,39 +126,31 @@ class Detection:
         lines += [f"  note       {note}" for note in self._fitted.measured.notes]
         return "\n".join([*lines, "  .mask .difference .probability .delta .summary .plot() .write(path)"])
 
-    def _for(self, runner: Runner | None) -> Fitted:
-        """Without the cached codes, unless the work is sure to be done in this process."""
-        measured = self._fitted.measured
-        if runner and runner.is_local:
-            return self._fitted
-        return replace(self._fitted, measured=replace(measured, image=replace(measured.image, cache=None)))
-
     @cached_property
     @explained()
     def _verdicts(self) -> dict[Window, BlockVerdict]:
         job = self._fitted.plan.job
         if not job.min_area_m2:
             return {}
-        with open_runner(job.compute, Observer()) as runner:
-            return find_regions(self._for(runner), runner)
+        with open_runner(job.compute) as runner:
+            return self._fitted.find_regions(runner)
 
     @cached_property
     @explained()
     def _tally(self) -> Tally:
-        plan = self._fitted.plan
+        plan, tasks = self._fitted.plan, self._fitted.tasks(["thumbnail"], self._verdicts)
         tally = Tally.with_thumbnails(plan.frame)
-        with open_runner(plan.job.compute, Observer()) as runner:
-            finisher = Finisher(self._for(runner).classifier, plan.areas, frozenset({"thumbnail"}))
-            runner.run(finisher.over_blocks("classify", finisher.finish, plan.arrays, self._verdicts), tally.add)
+        with open_runner(plan.job.compute) as runner:
+            runner.run("classify", list(tasks.values()), tally.add)
         return tally
 
-    def _layer(self, name: str, dtype: type, nodata: float, bands: list[str] | None = None) -> xr.DataArray:
+    def _layer(self, name: str) -> xr.DataArray:
         from geochange.engine.lazy import lazy_layer
 
-        plan = self._fitted.plan
-        # Files can be read again wherever the cache is missing. Arrays must be in the graph for that.
-        fitted = self._for(None) if plan.arrays else self._fitted
-        finisher = Finisher(fitted.classifier, None, frozenset({name}))
-        work = finisher.over_blocks(name, finisher.layer, plan.arrays, self._verdicts if name == "mask" else {})
-        blocks = [block.window for block in work.items]
-        return lazy_layer(work, blocks, plan.grid, dtype, nodata, bands or ())
+        plan, tasks = self._fitted.plan, self._fitted.tasks([name], self._verdicts if name == "mask" else {})
+        return lazy_layer(name, tasks, _only_layer, LAYERS[name], bands_of(plan, name), plan.grid, plan.arrays.values())
+
+
+def _only_layer(result: Pieces) -> Any:
+    (layer,) = result.facts.layers.values()
+    return layer

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
+from geochange.core.classified import Stages
 from geochange.core.detector import Decision, Difference, decide, learn
 from geochange.core.histogram import BINS, Histogram, centre_of
 from geochange.core.mosaic import Mosaic
 from geochange.core.pixels import Floats, Pixels
+from geochange.core.regions import BlockRegions, BlockVerdict, join_regions
 from geochange.core.shift import Shift, measure_shift
-from geochange.cube.reader import Reader
-from geochange.cube.sampled_tiles import SampledTiles
-from geochange.cube.spill import Spill
+from geochange.cube.reader import Cube
 from geochange.engine.classifying import Classifier
-from geochange.engine.differencing import Counted, DifferenceImage
+from geochange.engine.decoding import Decoder
+from geochange.engine.differencing import Counted, Differencer
 from geochange.engine.runners import Runner
 from geochange.engine.sampling import Sample, Sampler, evenly
-from geochange.engine.tasks import Pass, single_threaded
+from geochange.engine.tasks import Task, single_threaded
 from geochange.engine.thumbnail import Thumbnail
-from geochange.engine.tiling import Tiling
+from geochange.engine.tiling import Blocks, Tiling
 from geochange.errors import InputError
+from geochange.grid import Window
+from geochange.outputs.layers import reads_scenes
 from geochange.workflow import wording
 from geochange.workflow.plan import Plan
 
@@ -34,7 +37,11 @@ class Measured:
     """A scene after the first pass. `glimpse` is the thumbnail of the dates, if a report needs one."""
 
     plan: Plan
-    image: DifferenceImage
+    cube: Cube  # the plan's, which now knows its fill and its shift
+    decoder: Decoder
+    difference: Difference
+    centre: float
+    codes: Blocks
     histogram: Histogram
     shift: Shift | None
     notes: list[str]
@@ -53,54 +60,64 @@ class Fitted:
     def plan(self) -> Plan:
         return self.measured.plan
 
-    @property
-    def classifier(self) -> Classifier:
-        return Classifier(self.measured.image, self.decision, self.plan.frame, self.plan.outline)
+    def tasks(self, wanted: Iterable[str], verdicts: Mapping[Window, BlockVerdict]) -> dict[Window, Task]:
+        """The second pass: for each block of the output, the task that makes what is `wanted` of it."""
+        measured = self.measured
+        return self._classifier(wanted).tasks(measured.codes, measured.cube, measured.decoder, verdicts)
+
+    def find_regions(self, runner: Runner) -> dict[Window, BlockVerdict]:
+        """Which regions are whole and large enough. They have no halo, so they take a pass of their own."""
+        blocks: list[BlockRegions] = []
+        runner.run("regions", self._classifier(()).region_tasks(self.measured.codes), blocks.append)
+        return join_regions(blocks, self.plan.job.min_area_m2 or 0.0)
+
+    def _classifier(self, wanted: Iterable[str]) -> Classifier:
+        plan, stages = self.plan, Stages(self.measured.difference, self.measured.centre, self.decision)
+        return Classifier(stages, self.measured.codes.tiling, plan.frame, plan.outline, plan.areas, frozenset(wanted))
 
 
-def measure(plan: Plan, runner: Runner, *, keep_codes: bool = True) -> Measured:
-    decoded_bytes = plan.reader.grid.window.size * sum(layer.bytes_per_pixel for layer in plan.reader.layers)
-    sampled = SampledTiles.for_inputs(int(decoded_bytes)) if runner.is_local else None
-    sampler = Sampler(runner, plan.arrays)
+def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
+    """Sample, learn and count. With `keep`, the runner holds on to what the second pass needs."""
+    decoder = Decoder(plan.arrays, dict(plan.decoded))
+    sampler = Sampler(runner, decoder)
     with single_threaded:
-        sample, shift = _aligned_sample(plan, replace(plan.reader, sampled=sampled), sampler)
+        sample, shift = _aligned_sample(plan, sampler)
         difference = _learn(plan, sample)
         if isinstance(difference, Mosaic):
             difference = _learn(plan, sample := sampler.denser(sample))
         centre = _centre(plan, difference, sample)
-    if sampled:
-        sampled.end_sampling()
-    reader = sample.reader
+    cube = sample.cube
     del sample  # it would otherwise add to the peak of the pass
-    tiling = Tiling.of(reader, plan.job.compute.chunk, runner.threads, is_local=runner.is_local)
-    cache = Spill.with_room(2 * tiling.extent.size) if keep_codes and runner.is_local else None
-    image = DifferenceImage(reader, difference, centre, tiling, cache)
 
     thumbnail = report_thumbnail(plan) if plan.job.output.report else None
     glimpse = thumbnail.blank(np.nan, np.float32, len(thumbnail.bands)) if thumbnail else None
-    counts, fills_seen = np.zeros(BINS, np.int64), [set[str]() for _ in reader.dates]
+    counts, fills_seen = np.zeros(BINS, np.int64), [set[str]() for _ in cube.dates]
 
     def add(block: Counted) -> None:
         counts[block.codes] += block.counts
-        for seen, more in zip(fills_seen, block.fills_seen, strict=True):
+        for seen, more in zip(fills_seen, block.fills_seen, strict=False):
             seen |= more
         for place, values in block.glimpses:
             assert glimpse is not None
             glimpse[:, *place.slices] = values
 
-    work = partial(image.count, thumbnail=thumbnail)
-    runner.run(Pass("difference", work, tiling.blocks(), reader, image.reach, plan.arrays), add)
+    tiling, reads_again = Tiling.of(cube, plan.job.compute.chunk, runner), reads_scenes(plan.job.output.paths())
+    readings = decoder.plan(cube, tiling.blocks(), keep=keep and reads_again)
+    tasks, codes = Differencer(difference, centre, tiling, thumbnail).tasks(readings, keep)
+    runner.run("difference", tasks, add)
+    if not (keep and reads_again):
+        decoder.release()
     histogram = Histogram.from_counts(counts, centre)
     if not histogram.total:
         raise nothing_valid(plan)
     notes = wording.plan_notes(plan) + wording.fill_notes(plan, fills_seen)
     notes += wording.shift_notes(shift, plan.job.coregister == "auto")
-    return Measured(plan, replace(image, reader=replace(reader, sampled=None)), histogram, shift, notes, glimpse)
+    return Measured(plan, cube, decoder, difference, centre, codes, histogram, shift, notes, glimpse)
 
 
 def fit(measured: Measured) -> Fitted:
     with single_threaded:
-        decision = decide(measured.histogram, measured.image.difference, measured.plan.recipe)
+        decision = decide(measured.histogram, measured.difference, measured.plan.recipe)
     return Fitted(measured, measured.histogram, decision)
 
 
@@ -116,18 +133,18 @@ def nothing_valid(plan: Plan) -> InputError:
 def report_thumbnail(plan: Plan) -> Thumbnail:
     from geochange.report.pictures import shown_bands
 
-    first, last = (len(plan.reader.dates[position].date.bands) for position in (0, -1))
+    first, last = (len(plan.cube.dates[position].date.bands) for position in (0, -1))
     shown = shown_bands(tuple(plan.band_names))
     later = [first + min(band, last - 1) for band in shown] if len(plan.dates) > 1 else []
     return Thumbnail(plan.frame, (*shown, *later))
 
 
-def _aligned_sample(plan: Plan, reader: Reader, sampler: Sampler) -> tuple[Sample, Shift | None]:
-    sample = sampler.sample(reader)
+def _aligned_sample(plan: Plan, sampler: Sampler) -> tuple[Sample, Shift | None]:
+    sample = sampler.sample(plan.cube)
     shift = None if plan.job.image else measure_shift(sample.windows)
     if shift and shift.correction != (0, 0) and plan.job.coregister == "auto":
-        moved = replace(sample.reader.dates[1], shift=shift.correction)
-        sample = sampler.again(sample, sample.reader.with_date(1, moved))
+        moved = replace(sample.cube.dates[1], shift=shift.correction)
+        sample = sampler.again(sample, sample.cube.with_date(1, moved))
     if not sample.windows:
         raise nothing_valid(plan)
     return sample, shift

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
+from geochange.outputs.layers import LAYERS
 from geochange.outputs.marks import is_marked, mark
 from geochange.outputs.refusals import refuse_inputs
 from geochange.outputs.staging import Staging
@@ -18,7 +19,7 @@ from geochange.workflow.fit import Fitted, fit, measure
 from geochange.workflow.outputs import draft_outputs
 from geochange.workflow.plan import Plan
 from geochange.workflow.provenance import earlier_summary
-from geochange.workflow.targets import RASTERS, check_formats, least_seen, require_room
+from geochange.workflow.targets import check_formats, least_seen, require_room
 
 _OF_ONE_RUN = ("status", "name", "outputs")
 
@@ -74,7 +75,7 @@ class Order:
     def _mark(self, staging: Staging) -> None:
         if self.fingerprint and (mask := self.plan.job.output.mask):
             mask = staging.draft(mask) if "mask" in self.targets else mask
-            for key in self.targets.keys() - {*RASTERS, "summary"}:
+            for key in self.targets.keys() - {*LAYERS, "summary"}:
                 mark(staging.draft(self.targets[key]), self.fingerprint, mask)
 
     def _own(self, fitted: Fitted, runner: Runner) -> Fitted:
@@ -96,7 +97,7 @@ def _written_as(key: str, raster: Path, fingerprint: str | None) -> Summary | No
 
 def _is_current(key: str, path: Path, mask: Path, earlier: Summary, fingerprint: str | None) -> bool:
     """Whether `path` is this job's."""
-    if key in RASTERS:
+    if key in LAYERS:
         return key == "mask" or _written_as(key, path, fingerprint) is not None
     if not (fingerprint and path.is_file()):
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +12,13 @@ import numpy as np
 from geochange.config.load import build_job, load_pipeline
 from geochange.config.section import Section
 from geochange.core.mixture import fit_histogram
-from geochange.cube.reader import Reader
-from geochange.engine.date_values import DateValues
+from geochange.engine.decoding import Decoder
 from geochange.engine.progress import Observer
 from geochange.engine.runners import open_runner
 from geochange.engine.sampling import Sampler
-from geochange.engine.tasks import Pass
 from geochange.engine.tiling import Tiling
 from geochange.errors import PipelineError
+from geochange.outputs.layers import Layer
 from geochange.results import Failure, Summary
 from geochange.sources.gdal import allow_plain_images
 from geochange.workflow.detection import Detection, MixtureFit
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 __all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
 
 _NOT_ARRAYS = str, os.PathLike, Section, type(None)
+_VALUES = Layer("float32", np.nan, band=None)
 
 
 @explained()
@@ -48,10 +49,12 @@ def detect(before: Any = None, after: Any = None, *, overwrite: bool = False, **
     """
     plan = _plan({"before": before, "after": after}, keys)
     order = Order.of(plan, plan.fingerprint, overwrite)
-    with open_runner(plan.job.compute, Observer()) as runner:
+    with open_runner(plan.job.compute) as runner:
         fitted = fit(measure(plan, runner))
         if order.targets:
             order.fulfil(runner, Observer(), fitted)
+        else:
+            plan.refuse_changed_inputs()
     return Detection(fitted)
 
 
@@ -64,22 +67,26 @@ def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
     import xarray as xr
 
     from geochange.engine.lazy import lazy_layer
+    from geochange.engine.opened import OpenedScene, value_tasks
+    from geochange.sources.array_headers import grid_of
     from geochange.sources.arrays import OPENED, Opened
 
     # A radar unit changes no value here, and is only needed to detect.
     plan = _plan({"before": before, "after": after}, keys, comparing=False)
     if len({len(date.bands) for date in plan.dates.values()}) > 1:
         raise PipelineError("open_pair needs as many bands in both dates. Give the paths to detect instead.")
-    with open_runner(plan.job.compute, Observer()) as runner:
-        reader = Sampler(runner, plan.arrays).sample(plan.reader).reader
-        blocks = plan.grid.window.split(*Tiling.of(reader, plan.job.compute.chunk, runner.threads).output_block)
-    dates, files = {}, tuple(map(str, plan.local_inputs))
-    for role, date in zip(plan.dates, reader.dates, strict=True):
-        read = DateValues(Reader((date,)), plan.frame, plan.outline)
-        work = Pass(role, read, blocks, read.reader, read.reach, plan.arrays)
-        dates[role] = lazy_layer(work, blocks, plan.grid, np.float32, np.nan, plan.band_labels)
-        read_window = None if plan.arrays else work.on_files()
-        dates[role].encoding[OPENED] = Opened(files, dates[role].data.name, read_window)
+    sampled, dates, files = Decoder(plan.arrays), {}, tuple(map(str, plan.local_inputs))
+    with open_runner(plan.job.compute) as runner:
+        cube = Sampler(runner, sampled).sample(plan.cube).cube
+        tiling = Tiling.of(cube, plan.job.compute.chunk, runner)
+    for role, scene in zip(plan.dates, cube.dates, strict=True):
+        tasks = value_tasks(scene, Decoder(plan.arrays), tiling, plan.frame, plan.outline)
+        dates[role] = date = lazy_layer(
+            role, tasks, attrgetter("facts"), _VALUES, plan.band_labels, plan.grid, plan.arrays.values()
+        )
+        date.encoding[OPENED] = Opened(files, date.data.name)
+        if not (plan.arrays or plan.outline):
+            date.encoding[OPENED] = OpenedScene(files, date.data.name, scene, grid_of(date, role), sampled.kept)
     return xr.Dataset(dates)
 
 
@@ -90,7 +97,7 @@ def fit_mixture(image: Any, alpha: float = 0.5, max_iter: int = 500, tol: float 
     fit = geochange.fit_mixture(abs(after - before))
     changed = abs(after - before) > fit.threshold
     """
-    from geochange.sources.arrays import histogram_of
+    from geochange.engine.array_histogram import histogram_of
 
     em = build_job({"em": {"alpha": alpha, "max_iter": max_iter, "tol": tol}}).em
     histogram = histogram_of(image)
@@ -120,6 +127,6 @@ def _plan(dates: dict[str, Any], keys: dict[str, Any], *, comparing: bool = True
             from geochange.sources.arrays import as_input
 
             arrays[role] = array = as_input(source["path"], role)
-            is_settled = array.is_screened and f"{role}.nodata" not in keys
+            is_settled = array.opened and f"{role}.nodata" not in keys
             keys[role] = ({"nodata": "none"} if is_settled else {}) | source | {"path": f"the {role} array"}
     return make_plan(build_job(keys), arrays, comparing=comparing)

@@ -4,7 +4,7 @@ from typing import Any
 
 from geochange.config.schema import Pipeline
 from geochange.engine.progress import Observer
-from geochange.engine.runners import Watched, open_runner
+from geochange.engine.runners import open_runner
 from geochange.outputs.scratch import sweep
 from geochange.results import Failure, Summary
 from geochange.workflow.batch import Batch
@@ -29,7 +29,7 @@ def run_pipeline(
     if order.finished:
         return order.finished
     with open_runner(pipeline.compute, observer) as runner:
-        return order.fulfil(Watched(runner, observer), observer)
+        return order.fulfil(runner, observer)
 
 
 @explained()

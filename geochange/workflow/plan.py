@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,39 +16,39 @@ from geochange.core.fill import Fill, fill_candidates
 from geochange.core.recipe import Recipe
 from geochange.cube.grids.areas import PixelAreas
 from geochange.cube.grids.overlap import common_grid, refuse_unrelated
-from geochange.cube.reader import Reader, SceneReader
-from geochange.errors import InputError, PipelineError
+from geochange.cube.reader import Cube, SceneReader
+from geochange.errors import PipelineError
 from geochange.grid import Grid, Window
 from geochange.sources.pairing import plan_dates, refuse_incomparable
 from geochange.sources.scene import Scene
-from geochange.sources.signatures import local_file, local_files, stamp
+from geochange.sources.signatures import Signatures, local_files, refuse_changed, signatures_of
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
     from geochange.cube.grids.aoi import Outline
+    from geochange.engine.decoding import Tile
+    from geochange.engine.tasks import Task
     from geochange.sources.arrays import ArrayInput
-
-# GDAL reads these for tags that the fingerprint holds anyway, and a GIS rewrites them just to show the file.
-_GIS_SIDECARS = (".aux.xml", ".ovr")
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`reader` covers the ground to learn from; `frame` is the window of it to map, and `outline` the area in that."""
+    """`cube` covers the ground to learn from; `frame` is the window of it to map, and `outline` the area in that."""
 
     job: Job
     dates: dict[str, Scene]
-    reader: Reader
+    cube: Cube
     frame: Window
     outline: Outline | None
     files: tuple[str, ...]
-    stamps: dict[str, str | None]
-    arrays: Mapping[str, ArrayInput] = field(default_factory=dict)
+    signatures: Signatures
+    arrays: Mapping[str, ArrayInput]  # by the names of their rasters
+    decoded: Mapping[Tile, Task]  # the tiles that open_pair sampled
 
     @property
     def grid(self) -> Grid:
         """The output's."""
-        return self.reader.grid.cropped(self.frame)
+        return self.cube.grid.cropped(self.frame)
 
     @cached_property
     def areas(self) -> PixelAreas | None:
@@ -71,7 +71,7 @@ class Plan:
     @property
     def band_names(self) -> list[str]:
         """Those of the first date, or else of the second, or else their numbers in the file."""
-        first, last = self.reader.dates[0].date, self.reader.dates[-1].date
+        first, last = self.cube.dates[0].date, self.cube.dates[-1].date
         names = (
             last.common_names if not any(first.names) and len(first.bands) == len(last.bands) else first.common_names
         )
@@ -80,7 +80,7 @@ class Plan:
     @property
     def band_labels(self) -> list[str]:
         """For a `band` coordinate: the names as the file has them, or else numbers."""
-        return [band.name or str(band.index + 1) for band in self.reader.dates[0].date.bands]
+        return [band.name or str(band.index + 1) for band in self.cube.dates[0].date.bands]
 
     @property
     def local_inputs(self) -> list[Path]:
@@ -89,19 +89,17 @@ class Plan:
     @cached_property
     def fingerprint(self) -> str | None:
         """The same for two jobs only if they give the same mask. None if that cannot be known."""
-        if self.arrays or None in self.stamps.values():
+        if self.arrays or None in self.signatures.values():
             return None
         settings = self.job.model_dump_json(exclude={"name", "compute", "output"})
         tags = [(b.raster.grid, b.name, b.nodata, b.scale, b.offset) for d in self.dates.values() for b in d.bands]
         tags += [(s.raster.grid, s.title, s.index, 1, 0) for d in self.dates.values() for s in d.screens]
         # In the order of the dates, since two URLs may differ only in the query that is left out.
-        stamps = [(redact(name), self.stamps[name]) for name in self.files if name in self.stamps]
-        return hashlib.sha256(ascii((VERSION, redact(settings), tags, stamps)).encode()).hexdigest()
+        signatures = [(redact(name), self.signatures[name]) for name in self.files if name in self.signatures]
+        return hashlib.sha256(ascii((VERSION, redact(settings), tags, signatures)).encode()).hexdigest()
 
     def refuse_changed_inputs(self) -> None:
-        for name, found in self.stamps.items():
-            if local_file(name) and stamp(name) != found:
-                raise InputError(f"{name} changed while it was being read. Run again once it is complete.")
+        refuse_changed(self.signatures)
 
 
 def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, comparing: bool = True) -> Plan:
@@ -127,11 +125,18 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
         scene, frame = scene.cropped(learnt), frame.moved(-learnt.top, -learnt.left)
         files += aoi.files_of(job.aoi)
 
-    readers = (SceneReader(date, scene, _fill_candidates(date, job), sar=job.sar) for date in dates.values())
-    reader = Reader(tuple(readers))
-    stamps = {name: stamp(name) for name in sorted(set(files)) if not name.endswith(_GIS_SIDECARS)}
+    readers = {role: SceneReader(d, scene, _fill_candidates(d, job), sar=job.sar) for role, d in dates.items()}
+    decoded: dict[Tile, Task] = {}
+    for role, array in arrays.items():
+        from geochange.engine.opened import OpenedScene
+
+        if isinstance(array.opened, OpenedScene) and (behind := array.opened.behind(array, readers[role])):
+            readers[role], dates[role], decoded = behind, behind.date, {**decoded, **array.opened.decoded}
+    cube = Cube(tuple(readers.values()))
+    signatures = {name: found for group in cube.groups for name, found in group.raster.signatures.items()}
+    signatures |= signatures_of(name for name in files if name not in signatures)
     by_name = {array.raster.path: array for array in arrays.values()}
-    plan = Plan(job, dates, reader, frame, outline, tuple(files), stamps, by_name)
+    plan = Plan(job, dates, cube, frame, outline, tuple(files), signatures, by_name, decoded)
     if job.min_area_m2 and plan.areas is None:
         raise PipelineError("min_area_m2 needs georeferenced images, since plain ones have no areas. Remove it.")
     return plan

@@ -47,20 +47,20 @@ def shared_fingerprints(members: Mapping[int, Plan]) -> dict[int, str | None]:
 def measure_lightly(plan: Plan, runner: Runner) -> Measured:
     """Without the codes or a report's pictures, which would pile up until the last pair is measured."""
     output = plan.job.output.model_copy(update={"report": None})
-    return measure(replace(plan, job=plan.job.model_copy(update={"output": output})), runner, keep_codes=False)
+    return measure(replace(plan, job=plan.job.model_copy(update={"output": output})), runner, keep=False)
 
 
 def fit_together(measured: Mapping[int, Measured]) -> dict[int, Fitted]:
     """A pair keeps its own `decision` and `context` settings. The order of the pairs does not matter."""
     # A difference is in units of the noise on stable ground. Without any, it is on a scale of its own.
-    sharing = {position: scene for position, scene in measured.items() if scene.image.difference.footing != "none"}
+    sharing = {position: scene for position, scene in measured.items() if scene.difference.footing != "none"}
     fitted = {
         i: fit(replace(measured[i], notes=[*measured[i].notes, _ALONE])) for i in measured.keys() - sharing.keys()
     }
     if not sharing:
         return fitted
     histogram = _summed([scene.histogram for scene in sharing.values()])
-    differences = [scene.image.difference for scene in sharing.values()]
+    differences = [scene.difference for scene in sharing.values()]
     # If the sample of any pair has already shown change, the batch has some.
     witness = max(differences, key=lambda difference: (difference.footing != "firm", difference.noise_bands))
     with single_threaded:

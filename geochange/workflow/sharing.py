@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, TypeVar
 
-from dask.delayed import delayed
-
 from geochange.core.mixture import Mixture
-from geochange.cube.loader import Loader
+from geochange.cube.pieces import Pieces
 from geochange.engine.progress import Observer
-from geochange.engine.runners import Runner, Threads, Watched
-from geochange.engine.tasks import Pass
+from geochange.engine.runners import Runner, Threads
+from geochange.engine.tasks import Task
 from geochange.errors import ClusterError, GeochangeError
 from geochange.workflow.faults import explained
 from geochange.workflow.plan import Plan
@@ -59,7 +58,6 @@ class Sharing:
     """
 
     runner: Runner
-    observer: Observer
     processes: bool
 
     def run(self, stage: str, plans: Mapping[int, Plan], steps: Mapping[int, Step[T]]) -> dict[int, Attempt[T]]:
@@ -68,46 +66,53 @@ class Sharing:
         def keep(position: int, attempt: Attempt[T]) -> None:
             attempts[position] = attempt
             while attempt.fits:
-                self.observer.fitted(*attempt.fits.pop())
-            self.observer.advanced(stage, next(done), len(steps))
+                runner.observer.fitted(*attempt.fits.pop())
+            runner.observer.advanced(stage, next(done), len(steps))
 
         def run(position: int, on: Runner) -> None:
             keep(position, Attempt.of(partial(steps[position], on)))
 
-        self.observer.advanced(stage, 0, len(steps))
+        runner.observer.advanced(stage, 0, len(steps))
         small = [position for position in steps if _is_small(plans[position])]
+        is_local = isinstance(runner, Threads)
         count = min(runner.threads, len(small) // _PAIRS_PER_PROCESS)
-        if self.processes and runner.is_local and count > 1:
+        if self.processes and is_local and count > 1:
             from geochange.engine.processes import in_processes
 
             in_processes({i: partial(_attempt_on, runner.threads // count, steps[i]) for i in small}, count, keep)
         if left := [position for position in small if position not in attempts]:
-            alone = Threads(max(1, runner.threads // len(left))) if runner.is_local else runner
-            at_once = runner.threads if runner.is_local else min(2 * runner.threads, _MOST_AT_ONCE)
-            keys = {position: (stage, f"{10**9 - position:010d}") for position in left}  # dask starts with the highest
-            tasks = [delayed(partial(run, i, alone), name=stage)(dask_key_name=keys[i]) for i in left]
-            Threads(at_once).compute(tasks, on_failure=alone.stop)
+            alone = Threads(max(1, runner.threads // len(left))) if is_local else runner.unwatched()
+            at_once = runner.threads if is_local else min(2 * runner.threads, _MOST_AT_ONCE)
+            with ThreadPoolExecutor(at_once) as pool:
+                try:
+                    list(pool.map(partial(run, on=alone), left))
+                except BaseException:
+                    alone.stop()
+                    raise
         for position in sorted(steps.keys() - attempts.keys()):
-            run(position, Watched(runner, self.observer))
+            run(position, runner)
         return dict(sorted(attempts.items()))
 
 
 def near_the_data(work: Callable[[Plan, Runner], T], plan: Plan, runner: Runner) -> T:
-    """On a cluster, a small pair's `work` is one task, so that the client is spared the learning between its passes."""
-    if runner.is_local or not _is_small(plan):
+    """On a cluster, a small pair's `work` is one task, so that the client is spared the learning between its passes.
+
+    The codes come back with the fit, and are classified here.
+    """
+    if isinstance(runner, Threads) or not _is_small(plan):
         return work(plan, runner)
     found: list[T] = []
-    runner.run(Pass("pair", partial(_on_one_thread, work), [plan], plan.reader, lambda _: []), found.append)
+    runner.run("pair", [Task("pair", partial(_on_one_thread, work, plan))], found.append)
     return found[0]
 
 
 def _is_small(plan: Plan) -> bool:
-    return plan.reader.grid.window.size <= _SMALL_PIXELS
+    return plan.cube.grid.window.size <= _SMALL_PIXELS
 
 
 def _attempt_on(threads: int, step: Step[T]) -> Attempt[T]:
     return Attempt.of(partial(step, Threads(threads)))
 
 
-def _on_one_thread(work: Callable[[Plan, Runner], T], plan: Plan, _loader: Loader) -> T:
-    return work(plan, Threads(1))
+def _on_one_thread(work: Callable[[Plan, Runner], T], plan: Plan) -> Pieces:
+    return Pieces(facts=work(plan, Threads(1)))

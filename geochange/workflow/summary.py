@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from geochange.core.pixels import NODATA
 from geochange.core.validity import Cause
-from geochange.engine.finishing import Finished
+from geochange.engine.classifying import Finished
 from geochange.engine.thumbnail import Thumbnail
 from geochange.grid import Window
 from geochange.results import Summary
@@ -48,7 +48,7 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
     nodata = sum(causes.values())
     if nodata == plan.frame.size:
         raise nothing_valid(plan)
-    radiometry = measured.image.difference.describe()
+    radiometry = measured.difference.describe()
     notes = measured.notes + radiometry.pop("notes")
     if fitted.histogram is not measured.histogram:
         notes.append("The mixture and the threshold were fitted to the whole batch.")

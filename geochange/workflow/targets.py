@@ -6,22 +6,22 @@ from pathlib import Path
 
 from geochange.errors import OutputError
 from geochange.grid import Grid
+from geochange.outputs.layers import LAYERS
 from geochange.outputs.polygons import check_polygon_path
 from geochange.outputs.scratch import nearest_existing, require_space
 from geochange.workflow import wording
 from geochange.workflow.plan import Plan
 
-RASTERS = ("mask", "difference", "probability", "delta")
 PICTURES = ("plot", "report")
 
 _FORMATS = {
-    **dict.fromkeys(RASTERS, ("a GeoTIFF", (".tif", ".tiff"))),
+    **dict.fromkeys(LAYERS, ("a GeoTIFF", (".tif", ".tiff"))),
     "plot": ("a picture", (".png", ".svg", ".pdf", ".jpg", ".jpeg")),
     "report": ("a web page", (".html", ".htm")),
     "summary": ("JSON", (".json",)),
 }
 # Lower bounds on a draft with its overviews, in bytes for each pixel and band that is not nodata.
-_MASK_BYTES, _FLOAT_BYTES = 1 / 64, 16 / 3
+_CLASS_BYTES, _FLOAT_BYTES = 1 / 64, 16 / 3
 
 
 def check_formats(paths: Mapping[str, Path], grid: Grid) -> None:
@@ -44,8 +44,8 @@ def require_room(plan: Plan, targets: Mapping[str, Path], pixels: int) -> None:
     """All drafts exist at once, so those on one disk add up."""
     disks: dict[int, dict[Path, float]] = defaultdict(dict)
     for key, path in targets.items():
-        if key in RASTERS:
-            size = _MASK_BYTES if key == "mask" else _FLOAT_BYTES * len(bands_of(plan, key))
+        if key in LAYERS:
+            size = _CLASS_BYTES if LAYERS[key].legend else _FLOAT_BYTES * len(bands_of(plan, key))
             disks[nearest_existing(path.parent).stat().st_dev][path] = 1 + size * pixels
     for sizes in disks.values():
         require_space(next(iter(sizes)).parent, int(sum(sizes.values())), ", ".join(path.name for path in sizes))
@@ -54,8 +54,8 @@ def require_room(plan: Plan, targets: Mapping[str, Path], pixels: int) -> None:
 def bands_of(plan: Plan, key: str) -> list[str]:
     """The names of the bands of a raster output."""
     job = plan.job
-    if key != "delta":
-        return ["change" if key == "mask" else key]
+    if band := LAYERS[key].band:
+        return [band]
     if job.difference.method == "mad":
         return [f"MAD {number + 1}" for number in range(min(len(date.bands) for date in plan.dates.values()))]
     if job.difference.index:

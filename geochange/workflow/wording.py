@@ -45,7 +45,7 @@ def grid_facts(grid: Grid) -> dict[str, Any]:
 def plan_notes(plan: Plan) -> list[str]:
     """What is cropped, resampled and masked."""
     notes = []
-    for role, reader in zip(plan.dates, plan.reader.dates, strict=True):
+    for role, reader in zip(plan.dates, plan.cube.dates, strict=True):
         notes += _date_notes(role.capitalize(), reader)
     unlike = unlike_bands(*plan.dates.values()) if len(plan.dates) > 1 else []
     if unlike and plan.job.difference.method != "mad":
@@ -53,11 +53,11 @@ def plan_notes(plan: Plan) -> list[str]:
         partners += ", ..." if len(unlike) > 4 else ""
         notes.append(f"The dates name their bands differently, so they are compared in order: {partners}.")
     if plan.outline:
-        learnt = plan.reader.grid
+        learnt = plan.cube.grid
         notes.append(
             f"Only the area of interest is mapped; the fit uses {learnt.width} x {learnt.height} pixels around it."
         )
-    elif any(_is_cropped(reader) for reader in plan.reader.dates):
+    elif any(_is_cropped(reader) for reader in plan.cube.dates):
         notes.append("The inputs cover different ground, so only their overlap is mapped.")
     if plan.grid.crs is None:
         notes.append("The images have no CRS, so there are no areas.")
@@ -151,7 +151,7 @@ def _date_facts(date: Scene) -> dict[str, Any]:
 def _waits_for_pixels(plan: Plan) -> list[str]:
     is_pair = not plan.job.image
     steps = {
-        "untagged fill": any(date.fills for date in plan.reader.dates),
+        "untagged fill": any(date.fills for date in plan.cube.dates),
         "the shift between the dates": is_pair,
         "the normalisation": is_pair and plan.job.normalize != "none",
         "the fit and the verdict": True,

@@ -2,22 +2,31 @@
 
 import pickle
 import tempfile
+import tracemalloc
 from collections import Counter, namedtuple
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from unittest import mock
 
+import dask.array as da
 import numpy as np
 import pytest
 from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import TRANSFORM, optical, read, write, write_pair
+from scenes import TRANSFORM, optical, read, write
 
 import geochange
-from geochange.cube import spill
-from geochange.cube.rims import Rims
-from geochange.engine.tiling import Tiling
+from geochange.config.load import build_job
+from geochange.cube.pieces import Piece, Pieces
+from geochange.engine import scratch
+from geochange.engine.progress import Observer
+from geochange.engine.runners import Threads
+from geochange.engine.tasks import Task
+from geochange.engine.tiling import Blocks, Tiling
 from geochange.grid import Window
 from geochange.sources.raster import Raster
+from geochange.workflow.fit import measure
+from geochange.workflow.plan import make_plan
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 TILED = {"tiled": True, "blockxsize": 256, "blockysize": 256, "compress": "deflate"}
@@ -25,10 +34,10 @@ LAYERS = ("mask", "difference", "probability", "delta")
 
 
 @seeded
-@given(st.integers(1, 3000), st.integers(1, 3000), st.integers(1, 5), st.integers(1, 5))
-def test_cells_cover_the_scene_once_whatever_the_blocks(height, width, down, across):
+@given(st.integers(1, 3000), st.integers(1, 3000), st.integers(1, 5), st.integers(1, 5), st.sampled_from([0, 32]))
+def test_cells_cover_the_scene_once_whatever_the_blocks(height, width, down, across, lead):
     extent = Window(0, 0, height, width)
-    one, many = (Tiling(extent, (256, 512), (256 * rows, 512 * cols)) for rows, cols in ((1, 1), (down, across)))
+    one, many = (Tiling(extent, (256, 512), (256 * r, 512 * c), lead) for r, c in ((1, 1), (down, across)))
     cells = [cell for block in many.blocks() for cell in many.cells(block)]
     covered = np.zeros(extent.shape, np.uint8)
     for cell in cells:
@@ -39,21 +48,25 @@ def test_cells_cover_the_scene_once_whatever_the_blocks(height, width, down, acr
 
 @seeded
 @given(st.data())
-def test_rims_give_the_stored_values_in_any_order(data):
-    height, width, halo = data.draw(st.integers(1, 90)), data.draw(st.integers(1, 90)), data.draw(st.integers(0, 5))
-    tile, block = (data.draw(st.tuples(st.integers(4, 40), st.integers(4, 40))) for _ in range(2))
-    stored, extent, rims = np.arange(2 * height * width).reshape(2, height, width), Window(0, 0, height, width), Rims()
+def test_a_halo_gives_the_values_of_the_whole_image(data):
+    height, width, halo = data.draw(st.integers(1, 90)), data.draw(st.integers(1, 90)), data.draw(st.integers(0, 9))
+    made, used = (data.draw(st.tuples(st.integers(8, 40), st.integers(8, 40))) for _ in range(2))
+    image, extent = np.arange(2 * height * width).reshape(2, height, width), Window(0, 0, height, width)
+    tiling = Tiling(extent, made, made, data.draw(st.integers(0, 7)))
 
-    def decode(out, window):
-        out[:] = stored[:, *window.slices]
+    def make(block):
+        return Pieces([Piece("image", block, image[:, *block.slices])])
 
-    def is_right(window):
-        found = rims.read("file", window, 2 * halo, tile, extent, lambda w: np.full((2, *w.shape), -1), decode)
-        return np.array_equal(found, stored[:, *window.slices])
+    def use(window, *needs):
+        return Pieces(
+            facts=np.array_equal(Pieces.joined(needs).assembled("image", window, -1), image[:, *window.slices])
+        )
 
-    windows = [window.grown(halo).clipped(extent) for window in data.draw(st.permutations(extent.split(*block)))]
-    with ThreadPoolExecutor(3) as pool:
-        assert all(pool.map(is_right, windows))
+    blocks = Blocks(["image"], tiling, {block: Task("make", partial(make, block)) for block in tiling.blocks()})
+    windows, found = [window.grown(halo).clipped(extent) for window in extent.split(*used)], []
+    with mock.patch.object(scratch, "MEMORY_BYTES", 500):
+        Threads(3).run("use", [Task("use", partial(use, w), blocks.under(w)) for w in windows], found.append)
+    assert found == [True] * len(windows)
 
 
 @pytest.fixture(scope="module")
@@ -97,40 +110,107 @@ def test_a_hole_larger_than_a_cell_is_nodata_and_counted(expected):
 
 
 def test_without_scratch_space_the_result_is_the_same(dates, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(spill, "_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
     usage = namedtuple("usage", "free")
-    monkeypatch.setattr(spill, "shutil", namedtuple("shutil", "disk_usage")(lambda _: usage(0)))
+    monkeypatch.setattr(scratch, "shutil", namedtuple("shutil", "disk_usage")(lambda _: usage(0)))
     assert_same(written(dates, tmp_path), expected)
 
 
 def test_scratch_files_have_no_name(dates, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(spill, "_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     result = geochange.detect(*dates)
     assert not list(tmp_path.iterdir())
     np.testing.assert_array_equal(result.mask, expected[0][0])
 
 
-def test_a_spill_does_not_travel():
-    assert pickle.loads(pickle.dumps(spill.Spill.with_room(10))) is None
+def test_pieces_in_a_scratch_file_travel_as_their_values(monkeypatch):
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
+    values, window = np.arange(24).reshape(2, 3, 4), Window(5, 5, 8, 9)
+    arrived = pickle.loads(pickle.dumps(scratch.Scratch().hold(Pieces([Piece("name", window, values)]))))
+    np.testing.assert_array_equal(arrived.assembled("name", window, 0), values)
 
 
-@pytest.mark.parametrize("layout", [TILED, {"blockysize": 1}], ids=["tiled", "striped"])
-def test_each_pixel_is_decoded_once(tmp_path, monkeypatch, layout):
-    scene = optical(shape=(2100, 2300), bands=1)
-    paths, decoded = write_pair(tmp_path, scene.before, scene.after, **layout), Counter()
-    read_into = Raster.read_into
+@pytest.fixture(scope="module")
+def large():
+    return optical(shape=(1300, 2300), bands=1)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """How often each tile of each file is decoded."""
+    counts, read_into = Counter(), Raster.read_into
 
     def counting(raster, out, dataset, indexes, window):
-        decoded.update(
-            (raster.path, part.top // raster.tile[0], part.left // raster.tile[1])
-            for part in window.split(*raster.tile)
-        )
+        tiles = window.split(*raster.tile)
+        counts.update((raster.path, tile.top // raster.tile[0], tile.left // raster.tile[1]) for tile in tiles)
         read_into(raster, out, dataset, indexes, window)
 
     monkeypatch.setattr(Raster, "read_into", counting)
-    geochange.detect(*paths, compute={"workers": 1}).write(tmp_path / "change.tif")
+    return counts
+
+
+@pytest.mark.parametrize("case", ["tiled", "striped", "offset", "resampled", "cloud layer", "delta", "open_pair"])
+def test_each_tile_is_decoded_once(tmp_path, large, decoded, case):
+    layout = {"blockysize": 1} if case == "striped" else TILED
+    moved = TRANSFORM @ Affine.translation(*{"offset": (77, 41), "resampled": (0.3, 0.3)}.get(case, (0, 0)))
+    before = write(tmp_path / "before.tif", large.before, **layout)
+    after = write(tmp_path / "after.tif", large.after, transform=moved, **layout)
+    output = {"mask": tmp_path / "m.tif", "polygons": tmp_path / "p.gpkg"}
+    if case == "cloud layer":
+        clouds = write(tmp_path / "clouds.tif", np.eye(*large.truth.shape, dtype="uint8"), **TILED)
+        after = {"path": after, "mask": {"path": clouds, "values": [1], "buffer": 5}}
+    elif case == "delta":
+        output["delta"] = tmp_path / "delta.tif"
+    elif case == "open_pair":
+        before, after = geochange.open_pair(before, after).values()
+    geochange.detect(before, after, output=output, compute={"workers": 1, "chunk": 512}).mask.compute()
     assert set(decoded.values()) == {1}
+
+
+def test_each_chunk_of_a_computed_array_is_computed_once(tmp_path, large):
+    computed = []
+
+    def noted(chunk, date, block_id):
+        computed.append((date, block_id))
+        return chunk
+
+    dates = (
+        da.from_array(values, (1, 500, 700)).map_blocks(noted, date, meta=values[:0, :0, :0])
+        for date, values in enumerate(large[:2])
+    )
+    geochange.detect(*dates).write(tmp_path / "m.tif")
+    assert len(computed) == len(set(computed)) == 2 * 3 * 4
+
+
+def test_memory_does_not_grow_with_the_width(tmp_path, large, monkeypatch):
+    """Every block takes rows from the tiles above it, since the dates' tiles do not line up."""
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 1 << 20)
+    peaks = []
+    for copies in (2, 6):
+        before, after = (np.tile(date[:, :1000], copies) for date in large[:2])
+        paths = (
+            write(tmp_path / f"before{copies}.tif", before, **TILED),
+            write(
+                tmp_path / f"after{copies}.tif",
+                after[:, 200:],
+                transform=TRANSFORM @ Affine.translation(0, 200),
+                **TILED,
+            ),
+        )
+        plan, held = make_plan(build_job({"before": paths[0], "after": paths[1], "compute.chunk": 512})), []
+
+        class Watching(Observer):
+            def advanced(self, stage, done, total, held=held):
+                if stage == "difference" and not done:
+                    tracemalloc.start()
+                elif stage == "difference":
+                    held.append(tracemalloc.get_traced_memory()[0])
+
+        measure(plan, Threads(1, Watching()))
+        tracemalloc.stop()
+        peaks.append(max(held))
+    assert peaks[1] < peaks[0] + 2e6  # a row of the wider scene's blocks alone would add 19 MB
 
 
 @pytest.mark.parametrize("preset", [None, "bruzzone2000"])

@@ -211,12 +211,13 @@ def test_a_killed_worker_costs_no_pixel(files, local, client, remote, tmp_path, 
     np.testing.assert_array_equal(scenes.read(tmp_path / "m.tif"), local)
 
 
-def test_only_a_few_blocks_are_on_the_cluster_at_once(files, client, remote, tmp_path):
+def test_only_a_few_finished_blocks_wait_on_the_cluster_at_once(files, client, remote, tmp_path):
     class Counting(Observer):
         most = 0
 
         def advanced(self, stage, done, total):
-            self.most = max(self.most, client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+            keys = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
+            self.most = max(self.most, sum(key[0].startswith("classify-facts") for key in keys))
 
     run(files, tmp_path / "m.tif", remote, counting := Counting())
     assert 0 < counting.most < 18
@@ -234,7 +235,7 @@ def test_ctrl_c_leaves_no_file_and_a_cluster_that_works(files, client, remote, t
     [
         ("import geochange; geochange.__version__ = '0.0.1'", r"has geochange 0\.0\.1, but this is"),
         ("import sys; sys.modules['geochange'] = None", "has no working geochange"),
-        ("import sys; sys.modules['geochange.engine.finishing'] = None", "has no working geochange"),
+        ("import sys; sys.modules['geochange.engine.classifying'] = None", "has no working geochange"),
     ],
 )
 def test_a_worker_with_another_geochange_or_none_is_named(files, client, remote, tmp_path, spoil, words):
@@ -315,7 +316,9 @@ def test_a_job_whose_results_died_with_the_last_worker_says_so_and_can_be_stoppe
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=True, **options) as cluster:
 
         def lose_the_worker():
-            while any(task.state != "memory" for task in list(cluster.scheduler.tasks.values())):
+            while any(
+                task.state in ("waiting", "queued", "processing") for task in list(cluster.scheduler.tasks.values())
+            ):
                 time.sleep(0.01)
             time.sleep(0.1)  # for the news to reach the client
             cluster.sync(cluster.workers[0].close)

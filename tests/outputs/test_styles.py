@@ -10,7 +10,7 @@ import pytest
 import rasterio
 from affine import Affine
 
-from geochange.outputs.styles import COLOURS, mask_sidecars
+from geochange.outputs.styles import CHANGE, COLOURS
 
 CLASSES = np.uint8([[0, 1, 255]]).repeat(30, axis=0).repeat(20, axis=1)
 
@@ -22,8 +22,8 @@ def mask(tmp_path):
     with rasterio.open(path, "w", driver="COG", width=60, height=30, count=1, dtype="uint8", nodata=255, **place) as f:
         f.write(CLASSES, 1)
         f.write_colormap(1, COLOURS)
-    (tmp_path / "change.tif.aux.xml").write_text(mask_sidecars()[".aux.xml"])
-    (tmp_path / "change.qml").write_text(mask_sidecars()[".qml"])
+    for sidecar, text in CHANGE.sidecars(path).items():
+        sidecar.write_text(text)
     return path
 
 

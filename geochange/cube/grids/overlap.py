@@ -18,7 +18,7 @@ from geochange.cube.grids.longitudes import (
 )
 from geochange.errors import InputError
 from geochange.grid import SAME_PLACE, Grid, Window
-from geochange.sources.gdal import GDAL_ERRORS, applied
+from geochange.sources.gdal import applied, is_gdal_error
 from geochange.sources.raster import Raster
 
 Points = NDArray[np.float64]  # (2, n): columns, then rows; or x, then y
@@ -33,7 +33,9 @@ def reproject(points: Points, source: str | None, target: str | None) -> Points:
     try:
         with applied({}):
             moved = np.array(transform(source, target, *points))
-    except GDAL_ERRORS:
+    except Exception as error:
+        if not is_gdal_error(error):
+            raise
         # One point outside the projection's domain fails rasterio's whole call.
         from pyproj import Transformer
         from pyproj.exceptions import ProjError

@@ -40,10 +40,6 @@ class Nested:
     def describe(self) -> str | None:
         return f"resampled onto the output grid (averaged {self.shrink} x {self.shrink})" if self.shrink > 1 else None
 
-    def overlap(self, pixels: int) -> int:
-        """How many stored pixels two windows share, if they share `pixels` of the output grid."""
-        return pixels * self.shrink if self.grow == 1 else pixels // self.grow + 2
-
     def _fine(self, window: Window) -> Window:
         top, left, bottom, right = (edge * self.shrink for edge in window)
         if self.upside_down:

@@ -71,10 +71,6 @@ class Scaled:
     def describe(self) -> str | None:
         return f"resampled onto the output grid ({'averaged' if self.ratio > 1.05 else 'bilinear'})"
 
-    def overlap(self, pixels: int) -> int:
-        """How many stored pixels two windows share, if they share `pixels` of the output grid."""
-        return math.ceil(pixels * self.ratio) + 2
-
     def source(self, window: Window) -> Window:
         top, bottom = self.rows.source(window.top, window.bottom)
         left, right = self.cols.source(window.left, window.right)

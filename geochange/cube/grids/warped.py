@@ -42,10 +42,6 @@ class Warped:
         how = "resampled" if affine_between(self.output, self.stored) else "reprojected and resampled"
         return f"{how} onto the output grid ({'averaged' if self.ratio > 1.05 else 'bilinear'})"
 
-    def overlap(self, pixels: int) -> int:
-        """How many stored pixels two windows share, if they share `pixels` of the output grid."""
-        return math.ceil(pixels * self.ratio) + 2 * _SLACK + 1
-
     def source(self, window: Window) -> Window:
         points = to_pixels(outline(window, 17), self.output, self.stored)
         cols, rows = points[:, np.isfinite(points[0])]

@@ -30,9 +30,6 @@ class Wrapped:
     def describe(self) -> str | None:
         return self.turned.describe()
 
-    def overlap(self, pixels: int) -> int:
-        return self.turned.overlap(pixels)
-
     def source(self, window: Window) -> Window:
         """A window across the cut needs both ends of its rows, and so takes them whole."""
         top, left, bottom, right = self.turned.source(window)

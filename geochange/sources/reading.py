@@ -1,0 +1,96 @@
+"""Decoding windows of files: handles that are reused, retries, and many requests in flight to a server."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import rasterio
+from rasterio.io import DatasetReader
+
+from geochange.errors import InputError
+from geochange.grid import Window
+from geochange.sources.gdal import reading
+from geochange.sources.raster import Raster, Stored
+from geochange.sources.remote import concurrently, forget
+from geochange.sources.signatures import refuse_changed, refuse_other_copy
+
+_MOST_IDLE_HANDLES = 96
+_RETRIES = 2
+_QUICKLY = 10  # seconds
+
+
+class Read(NamedTuple):
+    """Some bands of a window of a file, and the array to put them in."""
+
+    raster: Raster
+    indexes: tuple[int, ...]
+    window: Window
+    out: Stored
+
+
+def read_all(reads: Sequence[Read]) -> None:
+    parts = [
+        read._replace(window=part, out=read.out[:, *part.within(read.window)])
+        for read in reads
+        for part in read.raster.requests(read.window)
+    ]
+    concurrently(_read, [part for part in parts if part.raster.is_remote])
+    for part in parts:
+        if not part.raster.is_remote:
+            _read(part)
+
+
+def _read(read: Read) -> None:
+    """GDAL repeats a request that a server refuses, but not one that is cut short. This does, if it failed quickly."""
+    raster = read.raster
+    for retries_left in reversed(range(1 + _RETRIES * raster.is_remote)):
+        began = time.monotonic()
+        try:
+            with handles.borrowed(raster) as dataset:
+                return raster.read_into(read.out, dataset, read.indexes, read.window)
+        except InputError:
+            if not retries_left or time.monotonic() - began > _QUICKLY:
+                refuse_changed(raster.signatures)  # a file that was replaced reads like a damaged one
+                raise
+            for name in raster.files:
+                forget(name)  # with the broken piece
+
+
+class _Handles:
+    """Open files, each serving one thread at a time. Some are dear to open again: a large VRT, a URL, a zip."""
+
+    def __init__(self) -> None:
+        self._lock, self._idle = threading.Lock(), list[tuple[str, DatasetReader]]()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop()[1].close()
+
+    @contextmanager
+    def borrowed(self, raster: Raster) -> Iterator[DatasetReader]:
+        with self._lock:
+            found = next((held for held in reversed(self._idle) if held[0] == raster.token), None)
+            if found:
+                self._idle.remove(found)
+        if not found:
+            refuse_other_copy(raster.token, raster.signatures, raster.settings)
+            with reading(raster.path, raster.settings, "open"):
+                found = raster.token, rasterio.open(raster.path)
+        try:
+            with reading(raster.path, raster.settings, "read"):
+                yield found[1]
+        except BaseException:
+            found[1].close()
+            raise
+        with self._lock:
+            self._idle.append(found)
+            if len(self._idle) > _MOST_IDLE_HANDLES:
+                self._idle.pop(0)[1].close()
+
+
+handles = _Handles()
