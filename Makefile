@@ -20,7 +20,7 @@ lint: $(INSTALLED)
 wheel-check: $(INSTALLED)  ## Install the wheel and the git URL in a clean environment, and use them
 	PYTHON=$(PYTHON) bash .ci/check-install
 
-bounds-check: $(INSTALLED)  ## Test at the lowest declared versions, then at the newest
+bounds-check: $(INSTALLED)  ## Test at the lowest declared versions, then at the newest on Python 3.13
 	PYTHON=$(PYTHON) bash .ci/check-bounds
 
 benchmark: $(INSTALLED)

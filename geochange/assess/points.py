@@ -18,6 +18,7 @@ from geochange.cube.grids.overlap import reproject
 from geochange.errors import InputError, OutputError
 from geochange.grid import Grid
 from geochange.outputs.vector import GEOPACKAGE, LayerWriter
+from geochange.sources.aliases import alias
 from geochange.sources.vectors import vector_in
 
 _LAYER = "points"
@@ -78,7 +79,7 @@ def _from_layer(path: Path, grid: Grid) -> list[Point]:
     import pyogrio.raw
     import shapely
 
-    inner = vector_in(str(path))
+    inner = alias(vector_in(str(path)))
     try:
         with warnings.catch_warnings(action="ignore"):
             layers = [name for name, kind in pyogrio.list_layers(inner) if kind and kind.startswith(("Point", "Unk"))]

@@ -22,6 +22,10 @@ def is_local(name: str) -> bool:
 
 
 def absolute_path(name: str, folder: Path) -> Path:
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:  # under a locale without these letters, files are still named in UTF-8
+        name = os.fsdecode(name.encode(errors="surrogatepass"))
     path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises on a file named ~draft.tif)
     if ".." not in path.parts:
         return path

@@ -23,6 +23,7 @@ from geochange.outputs.scratch import (
     folder_locked,
     signals_deferred,
 )
+from geochange.sources.aliases import alias, legible
 
 
 class Staging:
@@ -63,7 +64,7 @@ class Staging:
             with writing(target):
                 if self._overwrite and (state := packages.start_from(target, self.draft(target))):
                     self._copied[target] = state
-        return self._folders[target].path / target.name
+        return Path(alias(str(self._folders[target].path)), legible(target.name))
 
     def sidecar(self, target: Path, path: Path, text: str) -> None:
         """Publish `text` as `path` along with `target`.

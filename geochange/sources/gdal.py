@@ -18,6 +18,7 @@ from rasterio.io import DatasetReader
 
 from geochange.config.secrets import redact
 from geochange.errors import InputError
+from geochange.sources.aliases import alias, original
 
 LISTING = "GDAL_DISABLE_READDIR_ON_OPEN"
 CACHE_BYTES = 32 << 20
@@ -109,7 +110,7 @@ def linked_libraries() -> ctypes.CDLL:
 @contextmanager
 def opened(path: str, settings: dict[str, str]) -> Iterator[DatasetReader]:
     """A handle for this thread alone. Whatever GDAL raises while it is open becomes an `InputError`."""
-    with reading(path, settings, "open"), rasterio.open(path) as dataset, reading(path, settings, "read"):
+    with reading(path, settings, "open"), rasterio.open(alias(path)) as dataset, reading(path, settings, "read"):
         yield dataset
 
 
@@ -122,7 +123,7 @@ def reading(path: str, settings: dict[str, str], stage: str) -> Iterator[None]:
     except Exception as error:
         if not is_gdal_error(error):
             raise
-        raise InputError(redact(_explain(path, stage, error))) from None
+        raise InputError(redact(original(_explain(path, stage, error)))) from None
 
 
 def _explain(path: str, stage: str, error: BaseException) -> str:

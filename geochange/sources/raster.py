@@ -23,6 +23,7 @@ from geochange.config.secrets import redact
 from geochange.config.values import MAX_BANDS
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
+from geochange.sources.aliases import original
 from geochange.sources.gdal import LISTING, current_settings, is_remote, opened
 from geochange.sources.products.files import raster_in
 from geochange.sources.remote import concurrently, exists, forget, gdal_name
@@ -181,7 +182,7 @@ def _header(path: str, given: dict[str, str], settings: dict[str, str], signed: 
         grid = Grid(dataset.height, dataset.width, dataset.transform, dataset.crs.to_wkt() if placed else None)
         has_mask_band = dataset.mask_flag_enums[0] in _OWN_MASKS
         files, tile = _sources(dataset, given, {path})
-    files = files or [path]
+    files = [*map(original, files)] or [path]
     signatures = {name: signed[name] for name in files if name in signed}
     signatures |= signatures_of(name for name in files if name not in signed)
     return Raster(path, grid, bands, tile, has_mask_band, tuple(files), settings, signatures)
@@ -219,7 +220,7 @@ def _sources(dataset: DatasetReader, settings: dict[str, str], seen: set[str]) -
 
 def _refuse_unusable(dataset: DatasetReader, label: str) -> None:
     if not dataset.count:
-        raise SeveralRasters(label, dataset.subdatasets)
+        raise SeveralRasters(label, [*map(original, dataset.subdatasets)])
     if dataset.transform == Affine.identity() and (dataset.gcps[0] or dataset.rpcs):
         raise InputError(
             f"{label} is georeferenced only by control points or RPCs, as raw Sentinel-1 is.\n"

@@ -13,6 +13,7 @@ from rasterio.io import DatasetReader
 
 from geochange.errors import InputError
 from geochange.grid import Window
+from geochange.sources.aliases import alias
 from geochange.sources.gdal import reading
 from geochange.sources.raster import Raster, Stored
 from geochange.sources.remote import concurrently, forget
@@ -80,7 +81,7 @@ class _Handles:
         if not found:
             refuse_other_copy(raster.token, raster.signatures, raster.settings)
             with reading(raster.path, raster.settings, "open"):
-                found = raster.token, rasterio.open(raster.path)
+                found = raster.token, rasterio.open(alias(raster.path))
         try:
             with reading(raster.path, raster.settings, "read"):
                 yield found[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,7 +92,7 @@ class Plan:
         """The same for two jobs only if they give the same mask. None if that cannot be known."""
         if self.arrays or None in self.signatures.values():
             return None
-        settings = self.job.model_dump_json(exclude={"name", "compute", "output"})
+        settings = json.dumps(self.job.model_dump(mode="json", exclude={"name", "compute", "output"}))
         tags = [(b.raster.grid, b.name, b.nodata, b.scale, b.offset) for d in self.dates.values() for b in d.bands]
         tags += [(s.raster.grid, s.title, s.index, 1, 0) for d in self.dates.values() for s in d.screens]
         # In the order of the dates, since two URLs may differ only in the query that is left out.

@@ -22,6 +22,7 @@ from geochange.cube.grids.longitudes import TURN, is_in_degrees, middle_longitud
 from geochange.cube.grids.overlap import ground_to_pixels, reproject
 from geochange.errors import InputError
 from geochange.grid import SAME_PLACE, Grid, Window
+from geochange.sources.aliases import alias
 from geochange.sources.gdal import applied
 from geochange.sources.vectors import LAYER, vector_in
 
@@ -166,7 +167,7 @@ def _vector_file(aoi: str) -> tuple[shapely.Geometry, str | None]:
     import pyogrio.raw
 
     path, _, layer = aoi.partition(LAYER)
-    inner = vector_in(path, layer)
+    inner = alias(vector_in(path, layer))
     try:
         with warnings.catch_warnings(action="ignore"):
             layers = [layer] if layer else _area_layers(pyogrio.list_layers(inner))
