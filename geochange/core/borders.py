@@ -28,7 +28,8 @@ _ABRUPT = 0.75  # the first pixels beside a border, against those a little furth
 _SIDE = 18  # the shortest straight side
 _LONG_SIDE = 56  # no shore is straight for so long
 _LONG_SHORE = 200  # nor convex for so long
-_BLUR = 16  # a JPEG block, with its colours at half resolution
+_JPEG_BLOCK = 8
+_BLUR = 2 * _JPEG_BLOCK  # its colours are at half resolution
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Sheet:
         )
         step = math.ceil(math.sqrt(rows.size * cols.size / _MOST_PIXELS))
         rows, cols = rows[::step], cols[::step]
-        planes = np.full((2, rows.size, cols.size), np.nan, np.float32)
+        planes = np.full((2, rows.size, cols.size), np.nan, excerpts[0].low.dtype)
         for excerpt in excerpts:
             window = excerpt.window
             down, across = slice(*np.searchsorted(rows, window[::2])), slice(*np.searchsorted(cols, window[1::2]))
@@ -85,14 +86,14 @@ class Sheet:
     def distance(self, value: float) -> Floats:
         """How far each pixel is from holding `value` in every band."""
         with np.errstate(over="ignore"):
-            return np.asarray(np.maximum(np.abs(self.high - np.float32(value)), np.abs(self.low - np.float32(value))))
+            return np.asarray(np.maximum(np.abs(self.high - value), np.abs(self.low - value)))
 
     def without(self, value: float) -> Sheet:
         low, high = (np.where(self.distance(value) == 0, np.nan, plane) for plane in (self.low, self.high))
         return Sheet(self.rows, self.cols, low, high)
 
     def with_nodata_as(self, value: float) -> Sheet:
-        low, high = (np.where(self.absent, np.float32(value), plane) for plane in (self.low, self.high))
+        low, high = (np.where(self.absent, value, plane) for plane in (self.low, self.high))
         return Sheet(self.rows, self.cols, low, high)
 
     def zone(self, flags: Flags) -> Zone:
@@ -114,13 +115,15 @@ class Area:
         on_rim = _count(outer & rim) / max(_count(rim), 1)
         if on_rim < 0.03 or (on_rim < 0.15 and _count(outer & self._beyond_data) < 0.005 * outer.size):
             return False
+        if self._is_abrupt(outer) or self._follows_jpeg_blocks() or self.beyond_footprint().any():
+            return True
         # JPEG leaves ripples in a border, but the image still begins with a jump.
         rippled = buffered(outer, _BLUR) & (self.distance <= 0.25 * self._typical)
-        return self._is_abrupt(outer) or self._is_abrupt(outer | rippled, 0.85) or bool(self._beyond_footprint().any())
+        return self._is_abrupt(outer | rippled, 0.85)
 
     def border_beside_water(self, level: float) -> Flags | None:
         """The part that is a border, where black water can have the same value. `level` is the values' resolution."""
-        border, winding = self._beyond_footprint(), np.zeros(self.flags.shape, bool)
+        border, winding = self.beyond_footprint(), np.zeros(self.flags.shape, bool)
         labels, sizes, outer = self._patches
         for label in sorted(outer, key=lambda label: -sizes[label])[:_MOST_PATCHES]:
             patch = solid(whole & ~border) if ((whole := labels == label) & border).any() else whole
@@ -134,29 +137,29 @@ class Area:
             border |= winding
         return border if border.any() else None
 
-    def is_outlying(self) -> bool:
-        """Whether it mostly lies beyond the convex hull of the data, as no lake or bay does."""
-        return bool(_count(self._solid & self._beyond_data) >= 0.6 * max(_count(self._solid), 1))
-
-    def abrupt_outer_part(self) -> Flags | None:
-        return self._outer if self._outer.any() and self._is_abrupt(self._outer, 0.5) else None
+    def outlying_strips(self) -> Flags:
+        """Its abrupt part at the scene's edge, if it mostly lies beyond the data's convex hull, as no bay does."""
+        is_outlying = _count(self._solid & self._beyond_data) >= 0.6 * _count(self._solid)
+        return self._outer & (is_outlying and self._is_abrupt(self._outer, 0.5))
 
     def blurred_edge(self) -> tuple[int, float]:
         """How many pixels wide the blur beside it is, and how near to its value the blurred pixels are."""
         tolerance = 0.5 * self._typical
         if not self._outer.any() or not 0 < tolerance < np.inf:
             return 0, 0.0
-        rings, outermost = self._rings(self._outer), self._outer & self._beyond_data
+        rings = self._rings(self._outer)
         usable = ~(self.flags | self.sheet.absent | self.sheet.seams) & (rings <= 2 * _BLUR)
-        # Shadows that run into a border have a blur of their own, so its outermost stretches are preferred.
-        if _count(self._shore(outermost)) > 4 * _SIDE:
-            usable &= self._rings(outermost) == rings
+        # Shadows that run into a border fade of themselves. Its outermost stretches are free of them.
+        beside = self.distance[self._shore(self._outer & self._beyond_data)]
+        if beside.size > 4 * _SIDE and np.mean(beside <= tolerance) < 0.3:
+            return 0, 0.0
         counts = np.bincount(rings[usable], minlength=2 * _BLUR + 1)
         near = np.bincount(rings[usable & (self.distance <= tolerance)], minlength=2 * _BLUR + 1)
         shares = near / counts.clip(1)
         # Blur darkens the first ring far more than the ground's own pattern does.
         usual = np.median(shares[_BLUR:])
-        if counts[1] < 2 * _SIDE or shares[1] < usual + 0.25 * (1 - usual) or shares[1] < shares[_BLUR // 2] + 0.15:
+        further_in = shares[_BLUR if shares[1] > 0.85 else 4]
+        if counts[1] < 2 * _SIDE or shares[1] < max(usual + 0.25 * (1 - usual), further_in + 0.15):
             return 0, 0.0
         return min(int(np.argmax(shares[1:] <= usual + 0.02)) + 2, _BLUR), tolerance
 
@@ -212,7 +215,7 @@ class Area:
             return bool(self.sheet.seams.any())
         return bool(np.median(self.distance[shore]) >= ratio * np.median(self.distance[inland]))
 
-    def _beyond_footprint(self) -> Flags:
+    def beyond_footprint(self) -> Flags:
         """What lies beyond a long straight side of the data, or beyond a convex outline, even if water runs into it."""
         outer, beyond = self._outer, self._outer & self._beyond_data
         if not beyond.any():
@@ -228,6 +231,12 @@ class Area:
         curved = hugging & ~buffered(found, 1)
         is_convex = _count(hugging) >= _LONG_SHORE and _count(curved) > 0.3 * _count(hugging)
         return beyond if is_convex and self._is_abrupt(outer, along=curved) else found
+
+    def _follows_jpeg_blocks(self) -> bool:
+        """Strong compression smears a collar's edge, and leaves its exact value only in whole blocks."""
+        rows, cols = np.nonzero((self._outer[:, 1:] != self._outer[:, :-1]) & ~self.sheet.seams[:, 1:])
+        phases = np.bincount(self.sheet.cols[cols] % _JPEG_BLOCK, minlength=1)
+        return rows.size > 4 * _SIDE and np.unique(cols).size > 3 and bool(phases.max() > 0.6 * rows.size)
 
     def _has_straight_sides(self, patch: Flags, level: float) -> bool:
         """Short sides count only for a corner of the scene, since a bay at its edge can be straight for a while."""

@@ -11,14 +11,16 @@ _FEWEST_COLOURS = 12  # of a photograph
 
 
 def holds_classes(windows: Sequence[NDArray[Any]]) -> bool:
-    """Whether windows of one band are of a class map: whole numbers, in patches of exactly one value. NaN is nodata."""
+    """Whether windows of one band are of a class map: a few whole numbers, or patches of one each. NaN is nodata."""
     left, right = _neighbours(windows)
     if not left.size or (left != np.round(left)).any():
         return False
     codes, counts = np.unique(left, return_counts=True)
     # The commonest value may be a sea or a collar, which is as even in a measurement.
     others = left != codes[counts.argmax()]
-    return bool(1 < codes.size <= _MOST_CLASSES and np.mean(left[others] == right[others]) > 0.5)
+    if not 1 < codes.size <= _MOST_CLASSES:
+        return False
+    return codes.size < _FEWEST_COLOURS or bool(np.mean(left[others] == right[others]) > 0.5)
 
 
 def is_picture(windows: Sequence[NDArray[Any]], colours: NDArray[np.uint8]) -> bool:

@@ -11,16 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geochange.core.borders import Area, Excerpt, Sheet
-from geochange.core.fill import Fill, majority
+from geochange.core.fill import Fill, majority, solid
 from geochange.core.recipe import SarUnit
 
 _CROWD = 0.01  # pixels next to a value, for each that holds it, above which real values reach it
 _FEW = 100
 _LEAST_REPEATS = 5
 _LEAST_LEVELS = 32  # with fewer, the values are codes, and a rare one is no outlier
-_RIPPLE = 4  # levels by which JPEG can move pure black or white
+_RIPPLE = 8  # levels by which JPEG can move pure black or white
 # Land is about 25 dB above the noise floor at most, so no ground that a radar measures is darker than this under it.
 _UNDER_NOISE_DB = 25
+_NOISE_FLOOR_DB = -30  # of Sentinel-1, at its lowest
 
 
 @dataclass(frozen=True)
@@ -70,63 +71,73 @@ class FillEvidence:
         if self.stored.itemsize == 1:
             yield from () if self.sar or self.is_difference else self._off_black_and_white()
             return
-        rest = self._real[:, ~np.isin(self._real, [fill.value for fill in self.candidates]).any(0)]
-        for extreme in (np.min, np.max):
-            while rest.size and np.count_nonzero(rest == (value := float(extreme(rest)))) >= _LEAST_REPEATS:
-                others = rest[:, (rest != value).all(0)]
-                if not (fill := self._constant(value, rest, others)):
+        known = [fill.value for fill in self.candidates]
+        for side in (-1, 1):
+            while (value := self._repeated_extreme(side, known)) is not None:
+                if not (fill := self._constant(value, self._real[:, ~np.isin(self._real, known).any(0)])):
                     break
+                known.append(value)
                 yield fill
-                rest = others
 
-    def _constant(self, value: float, stored: NDArray[Any], others: NDArray[Any]) -> Fill | None:
+    def _repeated_extreme(self, side: int, known: Sequence[float]) -> float | None:
+        """From every pixel of the windows, since a few saturated ones slip between the values that are kept."""
+        values = side * (self._sheet.high if side > 0 else self._sheet.low)
+        while np.isfinite(extreme := np.fmax.reduce(values, axis=None)) and side * float(extreme) in known:
+            values = np.where(values == extreme, np.nan, values)
+        return side * float(extreme) if np.count_nonzero(values == extreme) >= _LEAST_REPEATS else None
+
+    def _constant(self, value: float, stored: NDArray[Any]) -> Fill | None:
+        holds = stored == value
+        others = stored[:, ~holds.any(0)]
         if np.unique(others[:, :: 1 + others.shape[1] // 2000]).size < _LEAST_LEVELS:
             return None
         low, high = _bulk(others)
         gap, spread = max(low - value, value - high), high - low
+        if gap < 0.1 * spread:
+            return None
         beside = np.count_nonzero(np.abs(others.astype(np.float64) - value) <= 0.1 * max(gap, spread))
-        if gap < 0.1 * spread or beside > _CROWD * np.count_nonzero(stored == value):
+        if beside > _CROWD * np.count_nonzero(holds):
             return None
         # No ground is this far out. Nearer, it could be a flat roof or a painted patch, unless it is a border.
-        if gap > 5 * max(abs(low), abs(high)) or (gap > spread and value < 0 <= high and low > -0.1 * high):
+        area = self._area(value)
+        is_far = gap > (5 if area.flags.any() else 2.5) * max(abs(low), abs(high))
+        if is_far or (gap > spread and value < 0 <= high and low > -0.1 * high):
             return Fill(value, "in any band")
         is_cut_off = self.is_difference or (self.sar is not None and 0 <= value < low)
-        if is_cut_off and gap < spread:
-            return None
-        return Fill(value) if self._area(value).has_border() else None
+        return Fill(value) if not (is_cut_off and gap < spread) and area.has_border() else None
 
     def _off_black_and_white(self) -> Iterator[Fill]:
+        """JPEG can move a whole collar by a few levels."""
         grey = self.stored[0, (self.stored == self.stored[0]).all(0)]
         counts = np.bincount(grey.view(np.uint8), minlength=256)
         for levels in (np.arange(_RIPPLE), 255 - np.arange(_RIPPLE)):
             value = int(levels[counts[levels].argmax()])
-            is_spike = counts[value] > max(0.9 * counts[levels].sum(), 0.005 * self.stored.shape[1])
-            if (
-                value != levels[0]
-                and is_spike
-                and self._levels.size >= _LEAST_LEVELS
-                and self._area(value).has_border()
-            ):
-                yield Fill(value)
+            is_spike = counts[value] > max(0.6 * counts[levels].sum(), 0.005 * self.stored.shape[1])
+            if value != levels[0] and is_spike and self._levels.size >= _LEAST_LEVELS:
+                yield from [Fill(value)] * self._area(value).has_border()
 
     def _border_noise(self) -> Iterator[Fill]:
         """Sentinel-1 scenes can end in strips that hold no echo, and yet are not 0."""
         scale, offset = self.scaling
-        if not self.sar or scale < 0:
+        if not self.sar or scale < 0 or (self._is_8_bit and self.stored.dtype.name not in ("uint16", "int16")):
             return
         brightest = self._real.max(0)
-        land = float(np.quantile(brightest, 0.75)) * scale + offset
-        decades = _UNDER_NOISE_DB / {"power": 10, "amplitude": 20, "db": np.inf}[self.sar]
-        ceiling = (land / 10**decades - _UNDER_NOISE_DB * (self.sar == "db") - offset) / scale
-        if self._is_8_bit or np.count_nonzero(brightest <= ceiling) < max(0.001 * brightest.size, _LEAST_REPEATS):
-            return
-        sheet = self._sheet.without(0)
-        values = sheet.high * scale + offset
-        amplitude = 10 ** (values.clip(max=100) / 20) if self.sar == "db" else values.clip(0)
-        strength = np.sqrt(amplitude) if self.sar == "power" else amplitude
-        area = Area(sheet, majority(sheet.high <= ceiling) & ~sheet.absent, strength)
-        if area.is_outlying() and (strips := area.abrupt_outer_part()) is not None:
-            yield Fill(float(f"{ceiling:.3g}"), "or less in every band", self._sheet.zone(strips))
+        land = float(_decibels(np.quantile(brightest, 0.75) * scale + offset, self.sar))
+        # Just under a calibrated scene's noise floor, and in coarse numbers, calm water could pass but for its outline.
+        trials = [(land - _UNDER_NOISE_DB, self._is_8_bit), *[(min(_NOISE_FLOOR_DB, land - 18), True)] * (land < 5)]
+        for decibels, needs_straight_side in trials:
+            linear = 10 ** (decibels / (10 if self.sar == "power" else 20))
+            ceiling = ((decibels if self.sar == "db" else linear) - offset) / scale
+            if np.count_nonzero(brightest <= ceiling) < max(0.001 * brightest.size, _LEAST_REPEATS):
+                continue
+            sheet = self._sheet if self._is_8_bit else self._sheet.without(0)
+            amplitude = 10 ** (_decibels(sheet.high * scale + offset, self.sar).clip(max=200) / 20)
+            dark = ~solid(~majority(sheet.high <= ceiling))  # without the holes that speckle leaves
+            area = Area(sheet, dark & ~sheet.absent, amplitude)
+            strips = area.beyond_footprint() if needs_straight_side else area.outlying_strips()
+            if strips.any():
+                yield Fill(float(f"{ceiling:.3g}"), "or less in every band", self._sheet.zone(strips))
+                return
 
     def _with_fringe(self, fill: Fill) -> Fill:
         if fill.zone or abs(fill.value) > 1e30 or not (self.stored == fill.value).all(0).any():
@@ -193,6 +204,10 @@ def _is_lone(stored: NDArray[Any], real: NDArray[Any], value: float, reach: floa
     return bool(
         np.count_nonzero(_distance(real, value) <= reach) <= _CROWD * np.count_nonzero((stored == value).all(0))
     )
+
+
+def _decibels(values: Any, unit: SarUnit) -> NDArray[Any]:
+    return np.asarray(values if unit == "db" else (10 if unit == "power" else 20) * np.log10(np.maximum(values, 1e-30)))
 
 
 def _bulk(values: NDArray[Any]) -> tuple[float, float]:

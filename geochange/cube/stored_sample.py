@@ -42,8 +42,10 @@ def stored_samples(date: SceneReader, patch: ScenePatch, window: Window) -> list
         absent = np.any(
             [np.zeros(window.shape, bool), *(f for f in (*tagged, view.outside()) if f is not None)], axis=0
         )
-        with np.errstate(over="ignore"):
-            planes = [np.where(absent, np.nan, plane.astype(np.float32)) for plane in (bands.min(0), bands.max(0))]
+        planes = [
+            np.where(absent, np.nan, plane.astype(np.result_type(plane, np.float32)))
+            for plane in (bands.min(0), bands.max(0))
+        ]
         if all(np.array_equal(plane[:1, :1].repeat(plane.size), plane.ravel(), equal_nan=True) for plane in planes):
             planes = [plane[:1, :1].copy() for plane in planes]  # an empty scene is sampled in many windows
         samples.append(StoredSample(bands[:, ::_STEP, ::_STEP][:, ~absent[::_STEP, ::_STEP]], Excerpt(window, *planes)))

@@ -86,6 +86,15 @@ def test_a_collar_that_jpeg_has_blurred_is_fill_with_its_ripples(tmp_path, borde
     assert found[depth_in(~border) > 18].mean() < 0.001
 
 
+@pytest.mark.parametrize("value", [0, 255])
+@pytest.mark.parametrize("quality", [20, 40])
+def test_a_collar_that_strong_jpeg_has_moved_off_its_value_is_fill(tmp_path, quality, value):
+    values = np.where(BORDERS["corner"], value, photograph()).astype("uint8")
+    found = lost(tmp_path, values, compress="jpeg", photometric="ycbcr", tiled=True, jpeg_quality=quality)
+    assert found[BORDERS["corner"]].mean() > 0.98
+    assert found[depth_in(~BORDERS["corner"]) > 18].mean() < 0.001
+
+
 @pytest.mark.parametrize("value", [0, -9999])
 def test_the_edge_of_fill_that_was_resampled_with_the_image_goes_with_it(tmp_path, value):
     share = cv2.blur(BORDERS["corner"].astype("float32"), (3, 3))
@@ -131,11 +140,24 @@ def test_a_bright_flat_patch_inside_the_scene_is_a_measurement(tmp_path):
     assert not lost(tmp_path, values).any()
 
 
-@pytest.mark.parametrize("side", [1, 20])
-def test_a_pixel_saturated_in_one_band_is_unseen(tmp_path, side):
+@pytest.mark.parametrize(
+    ("side", "value", "scale"),
+    [(1, 65535, 1), (20, 65535, 1), (3, 20000, 1), (3, 65535, 1e-4), (3, 65535, np.float32(1e-4))],
+)
+def test_a_pixel_saturated_in_one_band_is_unseen(tmp_path, side, value, scale):
     values = OPTICAL.after.copy()
-    values[2, 101 : 101 + side, 51 : 51 + side] = 65535
-    assert np.array_equal(lost(tmp_path, values), values[2] == 65535)
+    values[2, 101 : 101 + side, 53 : 53 + side] = value
+    assert np.array_equal(lost(tmp_path, values * scale), values[2] == value)
+
+
+@pytest.mark.parametrize("unit", ["amplitude", "power"])
+def test_a_straight_strip_of_border_noise_is_fill_in_whole_numbers_or_just_under_the_noise_floor(tmp_path, unit):
+    power = radar(shape=SHAPE).after
+    power[:, BORDERS["side"]] = np.random.default_rng(0).gamma(4, 1 / 4, BORDERS["side"].sum())
+    power[:, BORDERS["side"]] *= 3e-4 if unit == "power" else 4e-5
+    found = lost(tmp_path, power if unit == "power" else (400 * np.sqrt(power)).astype("uint16"), {"sar": unit})
+    assert found[BORDERS["side"]].all()
+    assert not found[depth_in(~BORDERS["side"]) > 3].any()
 
 
 @pytest.mark.parametrize("unit", ["power", "amplitude", "db"])
