@@ -16,6 +16,8 @@ FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 def main() -> NoReturn:
     stops: list[int] = []
+    statuses: list[int] = []
+    atexit.register(_exit, statuses)  # first, so that it runs after every library's own
 
     def stop(number: int, _frame: object) -> None:
         stops.append(number)
@@ -33,16 +35,17 @@ def main() -> NoReturn:
         if "--json" in sys.argv:
             print('{"status": "failed", "error": "Interrupted."}')
         status = INTERRUPTED
-    _exit(status)
+    statuses.append(status)
+    sys.exit(status)
 
 
-def _exit(status: int) -> NoReturn:
+def _exit(statuses: list[int]) -> None:
     """Leave without taking every module apart first, which is a tenth of a small run."""
-    atexit._run_exitfuncs()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError, ValueError):
             stream.flush()
-    os._exit(status)
+    if statuses:
+        os._exit(statuses[0])
 
 
 def _tune_process() -> None:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self
 
-from dask import threaded
+from dask import local, threaded
 from dask.system import CPU_COUNT
 
 from geochange.config.schema import Compute
@@ -109,20 +109,24 @@ class Threads(Runner):
         can_keep = has_room(sum(task.keep for task in graph.keys))
         is_remote = any(raster.is_remote for task in graph.keys for raster in task.reads)
         threads = max(self.threads, _LEAST_REMOTE_THREADS * is_remote)
+        callbacks: Any = [(None, in_order, None, None, None)]
         # Leaving the pool waits for running tasks, so that none is still writing when a failed job cleans up.
         with single_threaded, ThreadPoolExecutor(threads) as pool:
-            threaded.get(graph.dask, keys, pool=pool, callbacks=[(None, in_order, None, None, None)])
+            if threads > 1:
+                threaded.get(graph.dask, keys, pool=pool, callbacks=callbacks)
+            else:  # GDAL opens its database of projections anew in each thread, which is dear in a batch
+                local.get_sync(graph.dask, keys, callbacks=callbacks)
         graph.dask.clear()  # it is in a cycle with `in_order`, and would keep the scratch files until a collection
 
 
 @contextmanager
 def open_runner(compute: Compute, observer: Observer | None = None) -> Iterator[Runner]:
     """The cluster that `compute` names, or else that of the active `Client`, or else local threads."""
-    local = Threads(compute.workers, observer)
+    here = Threads(compute.workers, observer)
     if compute.scheduler or "distributed" in sys.modules:
         from geochange.engine.cluster import open_cluster
 
-        with open_cluster(compute.scheduler, local) as cluster:
-            yield cluster or local
+        with open_cluster(compute.scheduler, here) as cluster:
+            yield cluster or here
     else:
-        yield local
+        yield here

@@ -33,7 +33,10 @@ _DAMAGED = "the file does not read back as it was written"
 
 
 class CogWriter:
-    """Collects windows in a draft beside `path`; `finish` turns it into the COG. Errors name `shown_as`."""
+    """Collects windows in a draft beside `path`; `finish` turns it into the COG. Errors name `shown_as`.
+
+    `is_noisy` values hardly compress, and DEFLATE would take five times as long as ZSTD to find that out.
+    """
 
     def __init__(
         self,
@@ -44,13 +47,14 @@ class CogWriter:
         bands: Sequence[str],
         nodata: float,
         colours: Mapping[int, tuple[int, ...]] | None = None,
+        is_noisy: bool = False,
         shown_as: Path,
     ) -> None:
         self._path, self._grid, self._shown_as = path.absolute(), grid, shown_as
         self._dtype, self._bands, self._nodata, self._colours = np.dtype(dtype), tuple(bands), nodata, colours
         self._scratch = self._path.with_name(".levels-" + path.name[-100:])
         self._levels: list[_Level] = []
-        self._lock = threading.Lock()
+        self._lock, self._is_noisy = threading.Lock(), is_noisy
         _silence_libtiff()
         with self._writing():
             self._scratch.mkdir(exist_ok=True)
@@ -122,14 +126,19 @@ class CogWriter:
                 tiled=True,
                 blockxsize=_TILE,
                 blockysize=_TILE,
-                compress="deflate",
                 interleave="pixel",
                 photometric="palette" if self._colours else "minisblack",
                 bigtiff="if_safer",
                 num_threads=threads if len(self._levels) > 1 else 1,
-                # The quickest levels, as measured: on the long runs of a mask, 4 is quicker than 1.
-                **({"predictor": 3, "zlevel": 1} if self._dtype.kind == "f" else {"zlevel": 4}),
+                **self._compression,
             )
+
+    @property
+    def _compression(self) -> dict[str, Any]:
+        """The quickest settings, as measured. On the long runs of a mask, level 4 is quicker than 1."""
+        if self._is_noisy:
+            return {"compress": "zstd", "zstd_level": 1}
+        return {"compress": "deflate"} | ({"predictor": 3, "zlevel": 1} if self._dtype.kind == "f" else {"zlevel": 4})
 
     def _levels_as_vrt(self) -> str:
         kind, bands = typename_fwd[dtype_rev[self._dtype.name]], ""

@@ -1,10 +1,13 @@
 """Every raster that a job can give, as one declaration each. Files, lazy arrays and checks of room all follow it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from geochange.core.pixels import NODATA
+from geochange.grid import Grid
+from geochange.outputs.cog import CogWriter
 from geochange.outputs.styles import CHANGE, Legend
 
 
@@ -21,13 +24,27 @@ class Layer:
     band: str | None
     legend: Legend | None = None
     reads_scenes: bool = False
+    is_noisy: bool = False  # down to its last bits, which decides its compression
+
+    def writer(self, draft: Path, grid: Grid, bands: Sequence[str], shown_as: Path) -> CogWriter:
+        colours = self.legend.colours if self.legend else None
+        return CogWriter(
+            draft,
+            grid,
+            dtype=self.dtype,
+            bands=bands,
+            nodata=self.nodata,
+            colours=colours,
+            is_noisy=self.is_noisy,
+            shown_as=shown_as,
+        )
 
 
 LAYERS = {
     "mask": Layer("uint8", NODATA, "change", legend=CHANGE),
     "difference": Layer("float32", math.nan, "difference"),
     "probability": Layer("float32", math.nan, "probability"),
-    "delta": Layer("float32", math.nan, None, reads_scenes=True),
+    "delta": Layer("float32", math.nan, None, reads_scenes=True, is_noisy=True),
 }
 
 

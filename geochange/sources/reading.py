@@ -48,6 +48,7 @@ def read_all(reads: Sequence[Read]) -> None:
 def _read(read: Read) -> None:
     """GDAL repeats a request that a server refuses, but not one that is cut short. This does, if it failed quickly."""
     raster = read.raster
+    refuse_other_copy(raster.token, raster.signatures, raster.settings)
     for retries_left in reversed(range(1 + _RETRIES * raster.is_remote)):
         began = time.monotonic()
         try:
@@ -79,7 +80,6 @@ class _Handles:
             if found:
                 self._idle.remove(found)
         if not found:
-            refuse_other_copy(raster.token, raster.signatures, raster.settings)
             with reading(raster.path, raster.settings, "open"):
                 found = raster.token, rasterio.open(alias(raster.path))
         try:

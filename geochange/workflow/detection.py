@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from geochange.config.load import build_job
+from geochange.config.schema import Output
 from geochange.core.histogram import Histogram
 from geochange.core.mixture import Mixture
 from geochange.core.regions import BlockVerdict
@@ -28,6 +29,8 @@ from geochange.workflow.wording import method_in_words
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+File = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,34 @@ class MixtureFit(Mixture):
 
 
 class Detection:
-    """A fitted pair. Its layers are lazy, georeferenced DataArrays."""
+    """A fitted pair: its verdict, what was learnt, and its layers as lazy, georeferenced DataArrays.
+
+    Attributes
+    ----------
+    verdict, reason
+        "change" or "no_change", and why.
+    threshold
+        In the units of `difference`; None with "no_change".
+    mixture
+        The two classes that EM fitted, with their histogram and each iteration.
+    radiometry
+        What the difference learnt from the sample, such as each band's `gain` and `offset`.
+    shift
+        How far `after` is displaced, and the `correction` for that. None for a ready-made difference image.
+    fill
+        For each date, the untagged values that were taken as missing.
+    notes
+        What was masked, resampled or assumed.
+    """
 
     def __init__(self, fitted: Fitted) -> None:
-        self._fitted = fitted
+        self._fitted, measured = fitted, fitted.measured
         self.verdict, self.reason = fitted.decision.verdict, fitted.decision.reason
         self.threshold = fitted.decision.threshold
         self.mixture = MixtureFit.of(fitted.decision.mixture, fitted.histogram)
+        self.radiometry, self.shift = dict(measured.difference.facts), measured.shift
+        self.fill = dict(zip(fitted.plan.dates, measured.fills, strict=True))
+        self.notes = [*measured.notes, *measured.difference.notes]
 
     @cached_property
     def mask(self) -> xr.DataArray:
@@ -99,10 +123,52 @@ class Detection:
         )
 
     @explained()
-    def write(self, mask: str | os.PathLike[str], *, overwrite: bool = False, **outputs: Any) -> Summary:
-        """Write the mask, and any other key of `output`, as in `write("change.tif", report="report.html")`."""
+    def write(
+        self,
+        mask: File,
+        *,
+        difference: File | None = None,
+        probability: File | None = None,
+        delta: File | None = None,
+        polygons: File | None = None,
+        plot: File | None = None,
+        report: File | None = None,
+        summary: File | None = None,
+        overwrite: bool = False,
+        **outputs: Any,
+    ) -> Summary:
+        """Write the mask and any other outputs: all of them, or none. Those that are up to date are left as they are.
+
+        Parameters
+        ----------
+        mask, difference, probability, delta
+            The layers of those names, each as a Cloud-Optimized GeoTIFF.
+        polygons
+            The changed regions, as a GeoPackage or GeoJSON.
+        plot
+            A picture of the difference image and of the fit.
+        report
+            An HTML page about the run.
+        summary
+            The summary, as JSON.
+        overwrite
+            Whether the files of another job may be replaced.
+        **outputs
+            Any other keyword is an error that names the nearest key.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> result = geochange.detect("before.tif", "after.tif")
+        >>> result.write("change.tif", polygons="change.gpkg").status
+        'done'
+        """
+        paths = {key: path for key, path in locals().items() if key in Output.model_fields}
         job = self._fitted.plan.job
-        output = build_job({"name": job.name, "output": {"mask": mask, **outputs}}).output
+        output = build_job({"name": job.name, "output": paths | outputs}).output
         if output.mask is None:
             raise PipelineError("write needs the path of the mask, such as write('change.tif').")
         plan = replace(self._fitted.plan, job=job.model_copy(update={"output": output}))
@@ -123,7 +189,7 @@ class Detection:
             lines += [
                 f"  threshold  {self.threshold:.5g} (changed class: prior {changed.prior:.3g}, mean {changed.mean:.5g})"
             ]
-        lines += [f"  note       {note}" for note in self._fitted.measured.notes]
+        lines += [f"  note       {note}" for note in self.notes]
         return "\n".join([*lines, "  .mask .difference .probability .delta .summary .plot() .write(path)"])
 
     @cached_property

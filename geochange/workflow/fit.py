@@ -44,6 +44,7 @@ class Measured:
     codes: Blocks
     histogram: Histogram
     shift: Shift | None
+    fills: list[list[float]]  # the values that each date had as fill
     notes: list[str]
     glimpse: Floats | None
 
@@ -112,7 +113,8 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
         raise nothing_valid(plan)
     notes = wording.plan_notes(plan) + wording.fill_notes(plan, fills_seen)
     notes += wording.shift_notes(shift, plan.job.coregister == "auto")
-    return Measured(plan, cube, decoder, difference, centre, codes, histogram, shift, notes, glimpse)
+    fills = [[f.value for f in date.fills if str(f) in seen] for date, seen in zip(cube.dates, fills_seen, strict=True)]
+    return Measured(plan, cube, decoder, difference, centre, codes, histogram, shift, fills, notes, glimpse)
 
 
 def fit(measured: Measured) -> Fitted:

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-import numpy as np
-
+from geochange.allocator import expect_large_arrays
 from geochange.config.load import build_job, load_pipeline
+from geochange.config.schema import Job
 from geochange.config.section import Section
 from geochange.core.mixture import fit_histogram
+from geochange.core.recipe import SarUnit
 from geochange.engine.decoding import Decoder
 from geochange.engine.progress import Observer
 from geochange.engine.runners import open_runner
 from geochange.engine.sampling import Sampler
 from geochange.engine.tiling import Tiling
 from geochange.errors import PipelineError
-from geochange.outputs.layers import Layer
 from geochange.results import Failure, Summary
 from geochange.sources.gdal import allow_plain_images
 from geochange.workflow.detection import Detection, MixtureFit
@@ -30,24 +30,95 @@ from geochange.workflow.plan import Plan, make_plan
 
 if TYPE_CHECKING:
     import xarray as xr
+    from numpy.typing import ArrayLike
 
+Keys: TypeAlias = Mapping[str, Any]
+Date: TypeAlias = "str | os.PathLike[str] | Keys | xr.DataArray | xr.Dataset | ArrayLike | None"
+Bands: TypeAlias = int | str | Sequence[int | str] | Mapping[str, int | str]
+Area: TypeAlias = str | os.PathLike[str] | Sequence[float] | Keys
 
 __all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
 
 _NOT_ARRAYS = str, os.PathLike, Section, type(None)
-_VALUES = Layer("float32", np.nan, band=None)
 
 
 @explained()
-def detect(before: Any = None, after: Any = None, *, overwrite: bool = False, **keys: Any) -> Detection:
-    """Fit the change between two dates, each a path, a pipeline's dict of keys, or an array.
+def detect(
+    before: Date = None,
+    after: Date = None,
+    *,
+    image: Date = None,
+    bands: Bands | None = None,
+    aoi: Area | None = None,
+    sar: SarUnit | None = None,
+    preset: Literal["bruzzone2000"] | None = None,
+    coregister: Literal["auto", "none"] | None = None,
+    normalize: Literal["robust", "none"] | None = None,
+    difference: Keys | None = None,
+    em: Keys | None = None,
+    decision: Keys | None = None,
+    context: Keys | None = None,
+    min_area_m2: float | None = None,
+    output: Keys | None = None,
+    compute: Keys | None = None,
+    name: str | None = None,
+    overwrite: bool = False,
+    **keys: Any,
+) -> Detection:
+    """Fit the change between two dates. Each keyword is the pipeline key of that name, and None is its default.
 
-    Keywords are pipeline keys. With `output`, the files are written at once. `image` takes a ready-made difference.
+    Parameters
+    ----------
+    before, after
+        Each a path or URL, a product folder, an array, or a dict of that date's keys, such as `path` and `mask`.
+    image
+        A ready-made difference image, in place of both dates.
+    bands
+        The bands to compare: numbers from 1, names, or names for numbers, as in `{"red": 4}`.
+    aoi
+        The area to map: a vector file, or west, south, east and north.
+    sar
+        The unit of radar images. It selects the log-ratio.
+    preset
+        The published method and nothing more.
+    coregister
+        Whether `after` is moved by whole pixels when it is clearly shifted. The default is "auto".
+    normalize
+        Whether each band's gain and offset are matched on unchanged ground. The default is "robust".
+    difference
+        How the dates become one image: `method`, `index` and `direction`.
+    em
+        The fit of the mixture: `alpha`, `max_iter` and `tol`.
+    decision
+        Where you overrule the fit: `threshold` and `no_change_test`.
+    context
+        `beta`, the weight of each neighbour's label.
+    min_area_m2
+        Smaller changed regions are dropped.
+    output
+        Files to write at once, with the keys of `Detection.write`.
+    compute
+        `scheduler`, `workers` and `chunk`. They never change the result.
+    name
+        Replaces `{name}` in paths.
+    overwrite
+        Whether `output` may replace the files of another job.
+    **keys
+        Pipeline keys with dots, as in `**{"after.nodata": 0}`.
 
-        result = geochange.detect("2023.tif", "2024.tif", difference={"index": "nbr", "direction": "decrease"})
-        result.write("burn.tif")
+    Returns
+    -------
+    Detection
+        The verdict, what was learnt, and the lazy layers.
+
+    Examples
+    --------
+    >>> result = geochange.detect("before.tif", "after.tif", difference={"index": "ndvi", "direction": "decrease"})
+    >>> result.verdict
+    'change'
+    >>> summary = result.write("loss.tif")
     """
-    plan = _plan({"before": before, "after": after}, keys)
+    plan = _plan(locals())
     order = Order.of(plan, plan.fingerprint, overwrite)
     with open_runner(plan.job.compute) as runner:
         fitted = fit(measure(plan, runner))
@@ -59,35 +130,52 @@ def detect(before: Any = None, after: Any = None, *, overwrite: bool = False, **
 
 
 @explained()
-def open_pair(before: Any, after: Any, **keys: Any) -> xr.Dataset:
-    """Both dates on one grid as lazy, scaled `float32` (band, y, x), NaN where missing. Keywords are pipeline keys.
+def open_pair(
+    before: Date,
+    after: Date,
+    *,
+    bands: Bands | None = None,
+    aoi: Area | None = None,
+    sar: SarUnit | None = None,
+    compute: Keys | None = None,
+    **keys: Any,
+) -> xr.Dataset:
+    """Both dates on one grid, lazily. Only a small sample is read now, to recognise untagged fill.
 
-    Only a small sample is read now, to recognise untagged fill.
+    Parameters
+    ----------
+    before, after, bands, aoi, compute, **keys
+        As for `detect`.
+    sar
+        The unit of radar images, which helps to tell dark water from fill.
+
+    Returns
+    -------
+    xarray.Dataset
+        `before` and `after` as scaled `float32` (band, y, x), NaN where missing or masked.
+
+    Examples
+    --------
+    >>> pair = geochange.open_pair("before.tif", "after.tif", bands=["red", "nir"])
+    >>> pair["after"].dims
+    ('band', 'y', 'x')
+    >>> result = geochange.detect(pair["before"], pair["after"])
     """
-    import xarray as xr
-
-    from geochange.engine.lazy import lazy_layer
-    from geochange.engine.opened import OpenedScene, value_tasks
-    from geochange.sources.array_headers import grid_of
-    from geochange.sources.arrays import OPENED, Opened
-
     # A radar unit changes no value here, and is only needed to detect.
-    plan = _plan({"before": before, "after": after}, keys, comparing=False)
+    plan = _plan(locals(), comparing=False)
     if len({len(date.bands) for date in plan.dates.values()}) > 1:
         raise PipelineError("open_pair needs as many bands in both dates. Give the paths to detect instead.")
-    sampled, dates, files = Decoder(plan.arrays), {}, tuple(map(str, plan.local_inputs))
-    with open_runner(plan.job.compute) as runner:
-        cube = Sampler(runner, sampled).sample(plan.cube).cube
-        tiling = Tiling.of(cube, plan.job.compute.chunk, runner)
-    for role, scene in zip(plan.dates, cube.dates, strict=True):
-        tasks = value_tasks(scene, Decoder(plan.arrays), tiling, plan.frame, plan.outline)
-        dates[role] = date = lazy_layer(
-            role, tasks, attrgetter("facts"), _VALUES, plan.band_labels, plan.grid, plan.arrays.values()
-        )
-        date.encoding[OPENED] = Opened(files, date.data.name)
-        if not (plan.arrays or plan.outline):
-            date.encoding[OPENED] = OpenedScene(files, date.data.name, scene, grid_of(date, role), sampled.kept)
-    return xr.Dataset(dates)
+    sampled = Decoder(plan.arrays)
+    with open_runner(plan.job.compute) as runner, ThreadPoolExecutor(1) as pool:
+        sampling = pool.submit(Sampler(runner, sampled).sample, plan.cube)  # while xarray loads, which takes longer
+        try:
+            from geochange.workflow.opened import as_dataset
+
+            cube = sampling.result().cube
+        except BaseException:
+            runner.stop()
+            raise
+        return as_dataset(plan, cube, Tiling.of(cube, plan.job.compute.chunk, runner), sampled)
 
 
 @explained()
@@ -113,13 +201,16 @@ def run(
     One pair gives its `Summary` or raises. A batch gives a `Summary` or a `Failure` for each pair.
     """
     allow_plain_images()
+    expect_large_arrays()
     return run_pipeline(load_pipeline(pipeline, [set] if isinstance(set, str) else set), Observer(), overwrite)
 
 
-def _plan(dates: dict[str, Any], keys: dict[str, Any], *, comparing: bool = True) -> Plan:
-    """An array can stand wherever a date's path can."""
+def _plan(arguments: Mapping[str, Any], *, comparing: bool = True) -> Plan:
+    """From the arguments of a call, by name. An array can stand wherever a date's path can."""
     allow_plain_images()
-    keys, arrays = keys | dates, {}
+    expect_large_arrays()
+    keys = {key: value for key, value in arguments.items() if key in Job.model_fields and value is not None}
+    keys, arrays = keys | arguments["keys"], {}
     for role in ("before", "after", "image"):
         source = keys.get(role)
         source = source if isinstance(source, dict) else {"path": source}

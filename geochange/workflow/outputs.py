@@ -12,14 +12,12 @@ from dask.system import CPU_COUNT
 from geochange.engine.classifying import Finished
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
-from geochange.outputs.cog import CogWriter
 from geochange.outputs.layers import LAYERS
 from geochange.outputs.polygons import PolygonWriter
 from geochange.outputs.staging import Staging
 from geochange.results import Summary
 from geochange.workflow import provenance
 from geochange.workflow.fit import Fitted
-from geochange.workflow.plan import Plan
 from geochange.workflow.summary import Tally, summarise
 from geochange.workflow.targets import PICTURES, bands_of
 
@@ -40,7 +38,7 @@ def draft_outputs(
 
     with ExitStack() as stack:
         rasters = {
-            key: stack.enter_context(_raster_writer(plan, key, staging.draft(path), path))
+            key: stack.enter_context(LAYERS[key].writer(staging.draft(path), plan.grid, bands_of(plan, key), path))
             for key, path in targets.items()
             if key in LAYERS
         }
@@ -75,11 +73,3 @@ def draft_outputs(
 
         draw(fitted, summary, tally.thumbnails, {key: staging.draft(targets[key]) for key in targets.keys() & PICTURES})
     return summary
-
-
-def _raster_writer(plan: Plan, key: str, draft: Path, target: Path) -> CogWriter:
-    layer, bands = LAYERS[key], bands_of(plan, key)
-    colours = layer.legend.colours if layer.legend else None
-    return CogWriter(
-        draft, plan.grid, dtype=layer.dtype, bands=bands, nodata=layer.nodata, colours=colours, shown_as=target
-    )

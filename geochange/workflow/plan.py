@@ -129,7 +129,7 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
     readers = {role: SceneReader(d, scene, _fill_candidates(d, job), sar=job.sar) for role, d in dates.items()}
     decoded: dict[Tile, Task] = {}
     for role, array in arrays.items():
-        from geochange.engine.opened import OpenedScene
+        from geochange.workflow.opened import OpenedScene
 
         if isinstance(array.opened, OpenedScene) and (behind := array.opened.behind(array, readers[role])):
             readers[role], dates[role], decoded = behind, behind.date, {**decoded, **array.opened.decoded}

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import threading
 import time
 import warnings
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pyogrio.raw
@@ -19,6 +21,7 @@ import rasterio
 import rioxarray
 import scenes
 from distributed import Client, LocalCluster, Scheduler, SpecCluster
+from loopback import Site
 
 import geochange
 from geochange.config.load import build_pipeline
@@ -335,3 +338,58 @@ def test_a_job_whose_results_died_with_the_last_worker_says_so_and_can_be_stoppe
                 {"scheduler": cluster.scheduler_address},
                 Impatient("sample", lose_the_worker),
             )
+
+
+def test_each_tile_is_decoded_once_on_the_whole_cluster(files, client, remote, tmp_path):
+    def watch(dask_worker):
+        from geochange.sources.raster import Raster
+
+        dask_worker.decoded, dask_worker.read_into = [], Raster.read_into
+
+        def read_into(raster, out, dataset, indexes, window):
+            dask_worker.decoded += [(raster.path, tile) for tile in window.split(*raster.tile)]
+            dask_worker.read_into(raster, out, dataset, indexes, window)
+
+        Raster.read_into = read_into
+
+    def unwatch(dask_worker):
+        sys.modules["geochange.sources.raster"].Raster.read_into = dask_worker.read_into
+        return dask_worker.decoded
+
+    client.run(watch)
+    try:
+        run(files, tmp_path / "m.tif", remote, min_area_m2=1000, **{"output.delta": tmp_path / "d.tif"})
+    finally:
+        decoded = [tile for tiles in client.run(unwatch).values() for tile in tiles]
+    assert len(decoded) == len(set(decoded)) == 2 * 6 * 5
+
+
+@only_on_linux
+@pytest.mark.parametrize("is_true_copy", [True, False])
+def test_a_worker_must_have_the_version_that_the_job_was_planned_on(
+    client, remote, tmp_path, monkeypatch, is_true_copy
+):
+    before, after = scenes.write_pair(tmp_path, *scenes.optical()[:2])
+    (tmp_path / "theirs").mkdir()
+    copy = shutil.copy(after if is_true_copy else before, tmp_path / "theirs/after.tif")
+    os.utime(
+        copy, (0, int(Path(after).stat().st_mtime) - (0 if is_true_copy else 5))
+    )  # as tar keeps it: in whole seconds
+    monkeypatch.chdir(tmp_path)
+    client.run(os.chdir, tmp_path / "theirs")
+    job = functools.partial(run, (before, "/proc/self/cwd/after.tif"), tmp_path / "m.tif", remote)
+    if is_true_copy:
+        assert job().verdict == "change"
+    else:
+        with pytest.raises(geochange.InputError, match=r"after\.tif is another version"):
+            job()
+
+
+def test_a_worker_forgets_the_earlier_version_of_a_url(remote, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (tmp_path / "site").mkdir()
+    with Site(tmp_path / "site") as site:
+        for seed in (1, 2):
+            paths = scenes.write_pair(site.folder, *scenes.optical(seed)[:2], tiled=True)
+            run([f"{site.url}/{Path(path).name}" for path in paths], tmp_path / f"{seed}.tif", remote)
+            np.testing.assert_array_equal(scenes.read(tmp_path / f"{seed}.tif"), geochange.detect(*paths).mask)

@@ -1,9 +1,12 @@
 """URLs, against a server on loopback."""
 
+import itertools
 import logging
 import shutil
 import subprocess
+import threading
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,8 +15,10 @@ from loopback import Site
 from scenes import TRANSFORM, optical, read, write, write_pair
 
 import geochange
-from geochange.config.load import load_pipeline
-from geochange.workflow.pipeline import check_pipeline
+from geochange.config.load import build_pipeline, load_pipeline
+from geochange.engine.progress import Observer
+from geochange.sources.raster import Raster
+from geochange.workflow.pipeline import check_pipeline, run_pipeline
 from geochange.workflow.starter import starter_pipeline
 
 SCENE = optical()
@@ -177,3 +182,71 @@ def test_https_checks_the_certificate(tmp_path, site, clean):
             geochange.detect(*dates)
         with rasterio.Env(GDAL_CURL_CA_BUNDLE=str(certificate)):
             assert np.array_equal(geochange.detect(*dates).mask, clean)
+
+
+def test_each_byte_is_fetched_once_and_only_likely_sidecars_are_asked_for(tmp_path, site):
+    scene = optical(shape=(1280, 1536))  # rows of tiles over 2 MB, past which GDAL does not read ahead
+    paths = write_pair(site.folder / "bucket", scene.before, scene.after, tiled=True, compress="deflate")
+    run(tmp_path, *urls(site))
+    assert sum(r["bytes"] for r in site.requests) < 1.1 * sum(Path(path).stat().st_size for path in paths)
+    asked = {request["path"].removeprefix("/bucket/after") for request in site.requests if "after" in request["path"]}
+    assert asked == {".tif", ".tif.aux.xml", ".tif.msk"}
+
+
+def test_a_local_vrt_asks_for_no_sidecar_of_its_sources(tmp_path, site):
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
+        rasterio.shutil.copy(urls(site)[1], tmp_path / "after.vrt", driver="VRT")
+    run(tmp_path, site.folder / "bucket/before.tif", "after.vrt")
+    assert {request["path"] for request in site.requests} == {"/bucket/after.tif"}
+
+
+def test_a_sidecar_mask_on_a_server_counts_unless_the_user_s_settings_hide_it(site):
+    valid = np.full(SCENE.truth.shape, 255, "uint8")
+    valid[:30] = 0
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open(site.folder / "bucket/after.tif", "r+") as file:
+        file.write_mask(valid)
+    assert geochange.detect(*urls(site)).summary.pixels["nodata"] == 30 * 200
+    site.behave()
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
+        assert geochange.detect(*urls(site)).summary.pixels["nodata"] == 0
+    assert {request["path"] for request in site.requests} == {"/bucket/before.tif", "/bucket/after.tif"}
+
+
+def test_a_world_file_on_a_server_places_its_image(site):
+    write_pair(site.folder / "bucket", SCENE.before, SCENE.after, crs=None, profile="baseline", tfw=True)
+    for sidecar in site.folder.glob("bucket/*.aux.xml"):
+        sidecar.unlink()
+    assert geochange.detect(*urls(site)).mask.rio.transform() == TRANSFORM
+
+
+def test_one_thread_keeps_many_requests_in_flight(site, monkeypatch):
+    scene = optical(shape=(1280, 1280), bands=1)
+    write_pair(site.folder / "bucket", scene.before, scene.after, tiled=True)
+    arrivals, enough, read_into = itertools.count(1), threading.Event(), Raster.read_into
+
+    def among_many(*arguments):
+        if next(arrivals) == 8:
+            enough.set()
+        assert enough.wait(20)
+        read_into(*arguments)
+
+    monkeypatch.setattr(Raster, "read_into", among_many)
+    assert geochange.detect(*urls(site), compute={"workers": 1}).verdict == "change"
+
+
+@pytest.mark.parametrize("compress", [None, "deflate"])
+@pytest.mark.parametrize("stage", ["sample", "classify"])
+def test_a_url_that_is_replaced_during_the_run_fails_the_job(tmp_path, site, stage, compress):
+    write_pair(site.folder / "bucket", SCENE.before, SCENE.after, tiled=True, compress=compress)
+
+    class Replacing(Observer):
+        def advanced(self, name, done, total):
+            if (name, done) == (stage, 0):
+                write(site.folder / "bucket/after.tif", SCENE.before + 3, tiled=True, compress=compress)
+
+    before, after = urls(site, "signed")
+    pipeline = build_pipeline({"before": before, "after": after, "output.mask": tmp_path / "m.tif"})
+    with pytest.raises(geochange.InputError, match=r"after\.tif\S* changed while") as error:
+        run_pipeline(pipeline, Replacing(), overwrite=False)
+    assert SECRET not in str(error.value)
+    assert not (tmp_path / "m.tif").exists()

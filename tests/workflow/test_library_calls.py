@@ -175,3 +175,25 @@ def test_plain_images_raise_no_warning_whatever_the_caller_s_filters(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert geochange.detect(*plain).write(tmp_path / "m.tif").changed_area_m2 is None
+
+
+def test_a_detection_shows_what_it_learnt(tmp_path):
+    before = scenes.optical(changed=0).before
+    after = np.roll(2 * before + np.random.default_rng(0).integers(0, 20, before.shape, "uint16"), 3, axis=2)
+    after[:, :, :25] = 0
+    result = geochange.detect(*scenes.write_pair(tmp_path, before, after))
+    assert (result.shift.correction, result.fill) == ((0, 3), {"before": [], "after": [0]})
+    assert result.radiometry == result.summary.radiometry != {}
+    assert result.notes == result.summary.notes[: len(result.notes)] != []
+
+
+def test_a_pair_that_was_altered_after_opening_is_read_as_it_now_is(files):
+    before, after = geochange.open_pair(*files).values()
+    plain = {"preset": "bruzzone2000"}
+    doubled = geochange.detect(before, after.copy(data=2 * after.data), **plain).difference
+    np.testing.assert_allclose(doubled, np.linalg.norm(2 * after - before, axis=0), rtol=0.01, atol=0.005)
+    np.testing.assert_array_equal(
+        geochange.detect(before, after.assign_attrs(scale_factor=2), **plain).difference, doubled
+    )
+    moved = geochange.detect(*(date.assign_coords(x=date.x + 50) for date in (before, after)), **plain).difference
+    np.testing.assert_array_equal(moved, geochange.detect(before, after, **plain).difference)

@@ -1,5 +1,6 @@
 """docs/library.md, against the library itself."""
 
+import doctest
 import inspect
 import re
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import scenes
 
 import geochange
+from geochange.config.schema import Job, Output
 
+KEYS = Job.model_fields | Output.model_fields
 PAGE = (Path(__file__).parents[2] / "docs/library.md").read_text(encoding="utf-8")
 SECTIONS = dict(part.split("\n", 1) for part in PAGE.split("\n## ")[1:])
 
@@ -18,8 +21,27 @@ def listed(section):
 
 
 def call(function):
-    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
-    return f"`{function.__name__}{inspect.Signature(parameters)}`"
+    """Its name and its parameters, with the keywords that are pipeline keys left to the pipeline's own page."""
+    parameters = inspect.signature(function).parameters.values()
+    own = [p for p in parameters if p.kind != p.KEYWORD_ONLY or p.name not in KEYS]
+    return f"`{function.__name__}{inspect.Signature(p.replace(annotation=p.empty) for p in own)}`"
+
+
+def test_each_pipeline_key_is_a_typed_and_described_keyword():
+    for function, keys in ((geochange.detect, Job.model_fields), (geochange.Detection.write, Output.model_fields)):
+        assert keys.keys() <= inspect.get_annotations(inspect.unwrap(function)).keys()
+    for function in (geochange.detect, geochange.open_pair, geochange.Detection.write):
+        headings = " ".join(re.findall(r"^\S.*", inspect.getdoc(function).partition("Parameters")[2], re.MULTILINE))
+        assert inspect.signature(function).parameters.keys() - {"self"} <= set(re.findall(r"\w+", headings))
+
+
+def test_the_examples_of_the_docstrings_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scenes.write_pair(tmp_path, *scenes.optical()[:2], names=("blue", "green", "red", "nir"))
+    for function in (geochange.detect, geochange.open_pair, geochange.Detection.write):
+        examples = doctest.DocTestParser().get_doctest(function.__doc__, {"geochange": geochange}, "", None, 0)
+        failed, attempted = doctest.DocTestRunner().run(examples)
+        assert (failed, attempted > 1) == (0, True)
 
 
 def test_every_public_name_is_described_with_its_signature():

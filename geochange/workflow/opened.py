@@ -5,20 +5,28 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
+import xarray as xr
 
 from geochange.cube.pieces import Pieces
 from geochange.cube.reader import Cube, SceneReader
 from geochange.engine.decoding import Decoder, Load, Tile
+from geochange.engine.lazy import lazy_layer
 from geochange.engine.tasks import Task
 from geochange.engine.tiling import Tiling
 from geochange.grid import Grid, Window
-from geochange.sources.arrays import ArrayInput, Opened
+from geochange.outputs.layers import Layer
+from geochange.sources.array_headers import grid_of
+from geochange.sources.arrays import OPENED, ArrayInput, Opened
 
 if TYPE_CHECKING:
     from geochange.cube.grids.aoi import Outline
+    from geochange.workflow.plan import Plan
+
+_VALUES = Layer("float32", np.nan, band=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +54,23 @@ class OpenedScene(Opened):
         return replace(reader, date=scene, fills=self.scene.fills)
 
 
-def value_tasks(
-    scene: SceneReader, decoder: Decoder, tiling: Tiling, frame: Window, outline: Outline | None
-) -> dict[Window, Task]:
-    """For each block of the output, which is `frame` of the cube, the scene as `float32`, NaN where missing."""
-    blocks = Window(0, 0, *frame.shape).split(*tiling.output_block)
-    readings = decoder.plan(Cube((scene,)), [block.moved(frame.top, frame.left) for block in blocks])
-    return {
-        block: reading.task("values", partial(_values, block, tiling, outline))
-        for block, reading in zip(blocks, readings, strict=True)
-    }
+def as_dataset(plan: Plan, cube: Cube, tiling: Tiling, sampled: Decoder) -> xr.Dataset:
+    """A variable for each scene of `cube`, which is the plan's once it has been sampled."""
+    blocks, dates = plan.grid.window.split(*tiling.output_block), {}
+    files = tuple(map(str, plan.local_inputs))
+    for role, scene in zip(plan.dates, cube.dates, strict=True):
+        readings = Decoder(plan.arrays).plan(Cube((scene,)), [block.moved(*plan.frame[:2]) for block in blocks])
+        tasks = {
+            block: reading.task(role, partial(_values, block, tiling, plan.outline))
+            for block, reading in zip(blocks, readings, strict=True)
+        }
+        dates[role] = date = lazy_layer(
+            role, tasks, attrgetter("facts"), _VALUES, plan.band_labels, plan.grid, plan.arrays.values()
+        )
+        date.encoding[OPENED] = Opened(files, date.data.name)
+        if not (plan.arrays or plan.outline):
+            date.encoding[OPENED] = OpenedScene(files, date.data.name, scene, grid_of(date, role), sampled.kept)
+    return xr.Dataset(dates)
 
 
 def _values(block: Window, tiling: Tiling, outline: Outline | None, load: Load, *needs: Pieces) -> Pieces:
