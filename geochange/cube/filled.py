@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 def find_fill(
     fill: Fill, bands: Sequence[tuple[BandGroup, Stored, Window]], window: Window, shift: tuple[int, int]
 ) -> Flags | None:
-    """`bands` are each band's layer, its stored values and the window of the file that they hold."""
+    """`bands` are each band's group, its stored values and the window of the file that they hold."""
     wider = window.grown(fill.halo)
-    layers: dict[tuple[BandGroup, Window], list[Stored]] = defaultdict(list)
-    for layer, values, held in bands:
-        layers[layer, held].append(values)
+    groups: dict[tuple[BandGroup, Window], list[Stored]] = defaultdict(list)
+    for group, values, held in bands:
+        groups[group, held].append(values)
 
     def where(test: Callable[[Stored], Flags], in_any: bool) -> Flags | None:
         found = []
-        for (layer, held), stored in layers.items():
-            view = layer.placement.at(wider)
+        for (group, held), stored in groups.items():
+            view = group.placement.at(wider)
             there = view.source.clipped(held)
             if (flags := flagged([values[there.within(held)] for values in stored], test, in_any)) is not None:
                 found.append(view.touched(flags, there))

@@ -48,9 +48,9 @@ class BandGroup:
 
 @dataclass(frozen=True, eq=False)
 class SceneReader:
-    """A small picklable description of how to read one date. `shift` moves it by whole output pixels."""
+    """A small picklable description of how to read one scene. `shift` moves it by whole output pixels."""
 
-    date: Scene
+    scene: Scene
     grid: Grid
     fills: tuple[Fill, ...] = ()
     shift: tuple[int, int] = (0, 0)
@@ -58,41 +58,41 @@ class SceneReader:
     holds_classes: bool = False  # so that it is resampled without averaging
 
     @cached_property
-    def layers(self) -> dict[tuple[Raster, int], BandGroup]:
-        """The layer that holds each band and screen."""
-        groups: dict[tuple[Raster, str], set[int]] = defaultdict(set)
+    def group_of(self) -> dict[tuple[Raster, int], BandGroup]:
+        """The group that holds each band and mask."""
+        indexes_of: dict[tuple[Raster, str], set[int]] = defaultdict(set)
         buffers: dict[tuple[Raster, str], int] = defaultdict(int)
         halo = max((fill.halo for fill in self.fills), default=0)
-        wanted = [(band.raster, band.index, halo) for band in self.date.bands]
-        wanted += [(screen.raster, screen.index, screen.buffer) for screen in self.date.screens]
+        wanted = [(band.raster, band.index, halo) for band in self.scene.bands]
+        wanted += [(mask.raster, mask.index, mask.buffer) for mask in self.scene.masks]
         for raster, index, buffer in wanted:
-            group = raster, "mask" if index == MASK_BAND else raster.bands[index].dtype
-            groups[group].add(index)
-            buffers[group] = max(buffers[group], buffer)
+            kind = raster, "mask" if index == MASK_BAND else raster.bands[index].dtype
+            indexes_of[kind].add(index)
+            buffers[kind] = max(buffers[kind], buffer)
         grid = self.grid.cropped(self.grid.window.moved(*self.shift))
-        layers = [
-            BandGroup(group[0], tuple(sorted(indexes)), place(group[0].grid, grid), buffers[group])
-            for group, indexes in groups.items()
+        groups = [
+            BandGroup(kind[0], tuple(sorted(indexes)), place(kind[0].grid, grid), buffers[kind])
+            for kind, indexes in indexes_of.items()
         ]
-        return {(layer.raster, index): layer for layer in layers for index in layer.indexes}
+        return {(group.raster, index): group for group in groups for index in group.indexes}
 
     @property
     def groups(self) -> list[BandGroup]:
-        return list(dict.fromkeys(self.layers.values()))
+        return list(dict.fromkeys(self.group_of.values()))
 
 
 class ScenePatch:
-    """The stored values of one date behind a window, from which any part of the window can be taken."""
+    """The stored values of one scene behind a window, from which any part of the window can be taken."""
 
     def __init__(self, reader: SceneReader, stored: dict[BandGroup, tuple[Stored, Window]]) -> None:
         self._reader, self._stored = reader, stored
-        self._bands = [_shown(band, *self._find(band.raster, band.index)) for band in reader.date.bands]
+        self._bands = [_shown(band, *self._find(band.raster, band.index)) for band in reader.scene.bands]
         self.fills_seen: set[str] = set()
 
     @cached_property
     def _has_gaps(self) -> bool:
         """Whether any value is missing. Most blocks have none, and then no cell need look for them."""
-        bands = self._reader.date.bands
+        bands = self._reader.scene.bands
         return any(
             missing(values, band.nodata) is not None for band, (_, values, _) in zip(bands, self._bands, strict=True)
         )
@@ -102,18 +102,18 @@ class ScenePatch:
         return [fill for fill in self._reader.fills if fill.may_be_in([values for _, values, _ in self._bands])]
 
     def _find(self, raster: Raster, index: int) -> tuple[BandGroup, Stored, Window]:
-        layer = self._reader.layers[raster, index]
-        values, held = self._stored[layer]
-        return layer, values[layer.indexes.index(index)], held
+        group = self._reader.group_of[raster, index]
+        values, held = self._stored[group]
+        return group, values[group.indexes.index(index)], held
 
     def stored_bands(self) -> list[tuple[BandGroup, Stored, Window]]:
-        """Each band's layer, its values as the file has them, and the window of the file that they fill."""
+        """Each band's group, its values as the file has them, and the window of the file that they fill."""
         return self._bands
 
     def is_blank(self, window: Window) -> bool:
         """Whether the first band is missing all over `window`. It costs next to nothing where it is not."""
-        (layer, values, held), nodata = self._bands[0], self._reader.date.bands[0].nodata
-        cut = values[layer.placement.source(window).clipped(held).within(held)]
+        (group, values, held), nodata = self._bands[0], self._reader.scene.bands[0].nodata
+        cut = values[group.placement.source(window).clipped(held).within(held)]
         parts = cut[:1, :1], cut[::16, ::16], cut
         return not cut.size or (
             self._has_gaps and all((flags := missing(part, nodata)) is not None and flags.all() for part in parts)
@@ -121,44 +121,44 @@ class ScenePatch:
 
     def write(self, window: Window, out: Floats) -> Iterator[tuple[Cause, Flags]]:
         """Put the scaled bands in `out`, and yield the pixels to remove, by cause."""
-        views = {layer: layer.placement.at(window) for layer in self._stored}
-        there = {layer: views[layer].source.clipped(held) for layer, (_, held) in self._stored.items()}
+        views = {group: group.placement.at(window) for group in self._stored}
+        there = {group: views[group].source.clipped(held) for group, (_, held) in self._stored.items()}
         absent: dict[BandGroup, Flags] = {}
-        for band, (layer, values, held), target in zip(self._reader.date.bands, self._bands, out, strict=True):
-            cut = values[there[layer].within(held)]
+        for band, (group, values, held), target in zip(self._reader.scene.bands, self._bands, out, strict=True):
+            cut = values[there[group].within(held)]
             if (flags := missing(cut, band.nodata) if self._has_gaps else None) is not None:
-                absent[layer] = absent[layer] | flags if layer in absent else flags
+                absent[group] = absent[group] | flags if group in absent else flags
             with np.errstate(over="ignore", invalid="ignore"):
                 if self._reader.holds_classes:
-                    _scale(nearest(views[layer], cut[None], there[layer])[0], band, target)
+                    _scale(nearest(views[group], cut[None], there[group])[0], band, target)
                 else:
-                    _scale(views[layer].average(cut, there[layer], flags), band, target)
+                    _scale(views[group].average(cut, there[group], flags), band, target)
 
-        for layer, view in views.items():
+        for group, view in views.items():
             if (outside := view.outside()) is not None:
                 yield Cause.MISSING, outside
-            if layer in absent:
-                yield Cause.MISSING, view.touched(absent[layer], there[layer])
+            if group in absent:
+                yield Cause.MISSING, view.touched(absent[group], there[group])
         for fill in self._fills:
             if (flags := find_fill(fill, self._bands, window, self._reader.shift)) is not None:
                 self.fills_seen.add(str(fill))
                 yield Cause.FILL, flags
-        yield from self._screened(window)
+        yield from self._masked(window)
 
-    def _screened(self, window: Window) -> Iterator[tuple[Cause, Flags]]:
-        for screen in self._reader.date.screens:
-            layer, values, held = self._find(screen.raster, screen.index)
-            wider = window.grown(screen.buffer)
-            view = layer.placement.at(wider)
+    def _masked(self, window: Window) -> Iterator[tuple[Cause, Flags]]:
+        for mask in self._reader.scene.masks:
+            group, values, held = self._find(mask.raster, mask.index)
+            wider = window.grown(mask.buffer)
+            view = group.placement.at(wider)
             there = view.source.clipped(held)
-            flags = classed(values[there.within(held)], screen.values, screen.bits, screen.below)
+            flags = classed(values[there.within(held)], mask.values, mask.bits, mask.below)
             if flags.any():
-                yield screen.cause, buffered(view.touched(flags, there), screen.buffer)[window.within(wider)]
+                yield mask.cause, buffered(view.touched(flags, there), mask.buffer)[window.within(wider)]
 
 
-def _shown(band: Band, layer: BandGroup, stored: Stored, held: Window) -> tuple[BandGroup, Stored, Window]:
+def _shown(band: Band, group: BandGroup, stored: Stored, held: Window) -> tuple[BandGroup, Stored, Window]:
     """A photograph with a colour table is its colours."""
-    return layer, np.frombuffer(band.colours, np.uint8)[stored] if band.colours else stored, held
+    return group, np.frombuffer(band.colours, np.uint8)[stored] if band.colours else stored, held
 
 
 def _scale(stored: Stored, band: Band, out: Floats) -> None:
@@ -175,30 +175,30 @@ def _scale(stored: Stored, band: Band, out: Floats) -> None:
 class Cube:
     """The scenes of a job on one grid, in order of time. A pair is a cube of two."""
 
-    dates: tuple[SceneReader, ...]
+    scenes: tuple[SceneReader, ...]
 
     @property
     def grid(self) -> Grid:
-        return self.dates[0].grid
+        return self.scenes[0].grid
 
     @property
     def groups(self) -> list[BandGroup]:
-        return [group for date in self.dates for group in date.groups]
+        return [group for scene in self.scenes for group in scene.groups]
 
     @property
     def band_count(self) -> int:
-        return sum(len(reader.date.bands) for reader in self.dates)
+        return sum(len(reader.scene.bands) for reader in self.scenes)
 
     @cached_property
     def exact_dtype(self) -> str:
         """The bands' own type if they share a small one and are used as stored; otherwise float32."""
-        bands = [(band, date.layers[band.raster, band.index]) for date in self.dates for band in date.date.bands]
-        as_stored = all((b.scale, b.offset) == (1, 0) and not layer.placement.describe() for b, layer in bands)
+        bands = [(band, scene.group_of[band.raster, band.index]) for scene in self.scenes for band in scene.scene.bands]
+        as_stored = all((b.scale, b.offset) == (1, 0) and not group.placement.describe() for b, group in bands)
         dtype, *others = {band.dtype for band, _ in bands}
         return dtype if as_stored and not others and dtype in ("uint8", "uint16", "int16") else "float32"
 
-    def with_date(self, position: int, date: SceneReader) -> Cube:
-        return Cube((*self.dates[:position], date, *self.dates[position + 1 :]))
+    def with_scene(self, position: int, scene: SceneReader) -> Cube:
+        return Cube((*self.scenes[:position], scene, *self.scenes[position + 1 :]))
 
     def load(
         self, windows: Sequence[Window], given: Pieces, undecoded: Sequence[tuple[Hashable, Window]]
@@ -218,9 +218,11 @@ class Cube:
             reads.extend(Read(group.raster, group.indexes, p, out[:, *p.within(held)]) for p in parts if p.size)
             return out, held
 
-        held = [[{group: stored(group, window) for group in date.groups} for date in self.dates] for window in windows]
+        held = [
+            [{group: stored(group, window) for group in scene.groups} for scene in self.scenes] for window in windows
+        ]
         read_all(reads)
-        return [Patch(self, list(map(ScenePatch, self.dates, dates))) for dates in held]
+        return [Patch(self, list(map(ScenePatch, self.scenes, scenes))) for scenes in held]
 
 
 @dataclass(frozen=True)
@@ -228,21 +230,21 @@ class Patch:
     """The stored values of every scene behind a window, from which any part of the window can be read."""
 
     cube: Cube
-    dates: list[ScenePatch]
+    scenes: list[ScenePatch]
 
     @property
     def fills_seen(self) -> list[set[str]]:
-        return [date.fills_seen for date in self.dates]
+        return [scene.fills_seen for scene in self.scenes]
 
     def is_blank(self, window: Window) -> bool:
-        return any(date.is_blank(window) for date in self.dates)
+        return any(scene.is_blank(window) for scene in self.scenes)
 
     def read(self, window: Window, *, integers: bool = False) -> Stack:
         """With `integers`, values that need no scaling keep their stored type."""
-        bands, causes = tuple(len(reader.date.bands) for reader in self.cube.dates), None
+        bands, causes = tuple(len(reader.scene.bands) for reader in self.cube.scenes), None
         values = np.empty((len(bands), max(bands), *window.shape), self.cube.exact_dtype if integers else "float32")
-        for time, date in enumerate(self.dates):
-            for cause, flags in sorted(date.write(window, values[time, : bands[time]]), key=lambda found: -found[0]):
+        for time, scene in enumerate(self.scenes):
+            for cause, flags in sorted(scene.write(window, values[time, : bands[time]]), key=lambda found: -found[0]):
                 causes = np.zeros((len(bands), *window.shape), np.uint8) if causes is None else causes
                 np.copyto(causes[time], np.uint8(cause), where=flags)
         return Stack(window, values, bands, causes)

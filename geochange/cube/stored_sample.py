@@ -1,4 +1,4 @@
-"""What the sample's stored values say about a date: its fill, whether it holds classes, and whether it fits float32."""
+"""What the sampled stored values say about a scene: its fill, whether it holds classes, and whether it fits float32."""
 
 from __future__ import annotations
 
@@ -24,21 +24,23 @@ _STEP = 4  # output pixels between the values that are kept
 
 @dataclass(frozen=True)
 class StoredSample:
-    """One window of the bands of one layer, as `FillEvidence` takes them."""
+    """One window of the bands of one group, as `FillEvidence` takes them."""
 
     values: Stored
     excerpt: Excerpt
 
 
-def stored_samples(date: SceneReader, patch: ScenePatch, window: Window) -> list[StoredSample]:
-    """One for each layer."""
+def stored_samples(reader: SceneReader, patch: ScenePatch, window: Window) -> list[StoredSample]:
+    """One for each group."""
     samples, stored = [], patch.stored_bands()
-    for group in _groups(date):
-        layer, _, held = stored[group[0]]
-        view = layer.placement.at(window)
+    for positions in _positions(reader):
+        group, _, held = stored[positions[0]]
+        view = group.placement.at(window)
         there = view.source.clipped(held)
-        bands = nearest(view, np.stack([stored[position][1][there.within(held)] for position in group]), there)
-        tagged = [missing(band, date.date.bands[position].nodata) for band, position in zip(bands, group, strict=True)]
+        bands = nearest(view, np.stack([stored[position][1][there.within(held)] for position in positions]), there)
+        tagged = [
+            missing(band, reader.scene.bands[position].nodata) for band, position in zip(bands, positions, strict=True)
+        ]
         absent = np.any(
             [np.zeros(window.shape, bool), *(f for f in (*tagged, view.outside()) if f is not None)], axis=0
         )
@@ -52,20 +54,20 @@ def stored_samples(date: SceneReader, patch: ScenePatch, window: Window) -> list
     return samples
 
 
-def _groups(date: SceneReader) -> list[list[int]]:
-    """The positions of the date's bands, by layer."""
-    layers = [date.layers[band.raster, band.index] for band in date.date.bands]
-    return [[position for position, its in enumerate(layers) if its is layer] for layer in dict.fromkeys(layers)]
+def _positions(reader: SceneReader) -> list[list[int]]:
+    """The positions of the date's bands, by group."""
+    groups = [reader.group_of[band.raster, band.index] for band in reader.scene.bands]
+    return [[position for position, its in enumerate(groups) if its is group] for group in dict.fromkeys(groups)]
 
 
-def with_true_fill(date: SceneReader, windows: Sequence[list[StoredSample]], is_difference: bool) -> SceneReader:
+def with_true_fill(reader: SceneReader, windows: Sequence[list[StoredSample]], is_difference: bool) -> SceneReader:
     """The reader with the fill that the sample shows, in place of its candidates."""
     fills: dict[float, Fill] = {}
-    for group, samples in zip(_groups(date), zip(*windows, strict=True), strict=True):
-        bands, values = [date.date.bands[position] for position in group], np.hstack([s.values for s in samples])
-        if date.date.may_have_fill:
+    for positions, samples in zip(_positions(reader), zip(*windows, strict=True), strict=True):
+        bands, values = [reader.scene.bands[position] for position in positions], np.hstack([s.values for s in samples])
+        if reader.scene.may_have_fill:
             excerpts, scaling = [sample.excerpt for sample in samples], (bands[0].scale, bands[0].offset)
-            evidence = FillEvidence(values, excerpts, date.fills, is_difference, date.sar, scaling, bands[0].nodata)
+            evidence = FillEvidence(values, excerpts, reader.fills, is_difference, reader.sar, scaling, bands[0].nodata)
             for fill in evidence.fills():
                 # Where a date's files disagree, a value that is ground in one of them must be held by all.
                 if fill.value not in fills or fills[fill.value].held == "in any band":
@@ -74,9 +76,9 @@ def with_true_fill(date: SceneReader, windows: Sequence[list[StoredSample]], is_
             measured = stored[~np.isin(stored, list(fills))] if fills else stored
             _refuse_erasing(band, measured)
             _refuse_rounding(band, measured)
-    is_resampled = len(date.date.bands) == 1 and date.groups[0].placement.describe()
-    classes = bool(is_resampled) and not date.sar and holds_classes([samples[0].excerpt.low for samples in windows])
-    return replace(date, fills=tuple(fills.values()), holds_classes=classes)
+    is_resampled = len(reader.scene.bands) == 1 and reader.groups[0].placement.describe()
+    classes = bool(is_resampled) and not reader.sar and holds_classes([samples[0].excerpt.low for samples in windows])
+    return replace(reader, fills=tuple(fills.values()), holds_classes=classes)
 
 
 def _refuse_erasing(band: Band, stored: Stored) -> None:

@@ -31,7 +31,7 @@ _MOST_VALUES = 20_000_000
 @dataclass(frozen=True)
 class _Sampled:
     pixels: Pixels
-    stored: list[list[StoredSample]]  # by date, then layer
+    stored: list[list[StoredSample]]  # by scene, then band group
     fills_seen: list[set[str]]
 
 
@@ -87,16 +87,16 @@ class Sampler:
 
     def _settle_fill(self, cube: Cube, windows: list[Window]) -> tuple[Cube, list[Pixels]]:
         readings, is_stale = self._read(cube, windows), False
-        for position, date in enumerate(cube.dates):
+        for position, reader in enumerate(cube.scenes):
             stored = [reading.stored[position] for reading in readings]
-            settled = with_true_fill(date, stored, is_difference=len(cube.dates) == 1)
-            if not date.date.may_have_fill:  # it keeps any that open_pair found
-                settled = replace(settled, fills=date.fills)
-            dropped = set(map(str, date.fills)) - set(map(str, settled.fills))
+            settled = with_true_fill(reader, stored, is_difference=len(cube.scenes) == 1)
+            if not reader.scene.may_have_fill:  # it keeps any that open_pair found
+                settled = replace(settled, fills=reader.fills)
+            dropped = set(map(str, reader.fills)) - set(map(str, settled.fills))
             is_stale |= any(reading.fills_seen[position] & dropped for reading in readings)
-            is_stale |= not {fill.value for fill in settled.fills} <= {fill.value for fill in date.fills}
+            is_stale |= not {fill.value for fill in settled.fills} <= {fill.value for fill in reader.fills}
             is_stale |= settled.holds_classes
-            cube = cube.with_date(position, settled)
+            cube = cube.with_scene(position, settled)
         return cube, [reading.pixels for reading in (self._read(cube, windows) if is_stale else readings)]
 
     def _read(self, cube: Cube, windows: list[Window]) -> list[_Sampled]:
@@ -121,7 +121,7 @@ def _read_row(load: Load, *needs: Pieces) -> Pieces:
         pixels, _ = patch.read(window).as_pair()
         if not pixels.valid.any():  # nothing worth keeping or sending
             pixels = replace(pixels, values=pixels.values[:, :0].copy(), valid=pixels.valid[:0].copy())
-        stored = [stored_samples(*date, window) for date in zip(load.cube.dates, patch.dates, strict=True)]
+        stored = [stored_samples(*scene, window) for scene in zip(load.cube.scenes, patch.scenes, strict=True)]
         found.append(_Sampled(pixels, stored, patch.fills_seen))
     return Pieces(facts=found)
 

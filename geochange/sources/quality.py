@@ -29,11 +29,11 @@ class QualityMask:
     below: float | None = None
 
 
-def own_screens(raster: Raster, used: Collection[int]) -> list[QualityMask]:
+def own_masks(raster: Raster, used: Collection[int]) -> list[QualityMask]:
     """The file's mask band, and any alpha band that is not among those `used`."""
     alphas = [index for index in range(len(raster.bands)) if index not in used and is_transparency(raster, index)]
-    screens = [QualityMask(raster, index, "its alpha band", below=opaque_value(raster, index)) for index in alphas]
-    return [*screens, QualityMask(raster, MASK_BAND, "its mask band")] if raster.has_mask_band else screens
+    masks = [QualityMask(raster, index, "its alpha band", below=opaque_value(raster, index)) for index in alphas]
+    return [*masks, QualityMask(raster, MASK_BAND, "its mask band")] if raster.has_mask_band else masks
 
 
 def chosen_mask(source: Source, product: Product | None, stack: Raster | None) -> Mask | None:
@@ -61,7 +61,7 @@ def _listed_layer(source: Source, stack: Raster | None) -> Mask | None:
     return next((Mask(path=path, kind=kind) for path, kind in kinds.items() if kind), None)
 
 
-def cloud_screen(mask: Mask, stack: Raster | None) -> QualityMask:
+def cloud_mask(mask: Mask, stack: Raster | None) -> QualityMask:
     raster = read_header(mask.path) if mask.path else stack
     if raster is None:
         raise InputError(

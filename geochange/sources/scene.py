@@ -1,4 +1,4 @@
-"""From a pipeline's `before` or `after` to the bands to read and the layers that screen them."""
+"""From a pipeline's `before` or `after` to the bands to read and the quality masks over them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from geochange.errors import InputError
 from geochange.sources.band_names import common_name, find_band, ground_bands, is_quality, sensor_of
 from geochange.sources.palettes import as_colours
 from geochange.sources.products.recognition import Product, open_product
-from geochange.sources.quality import QualityMask, chosen_mask, cloud_screen, own_screens
+from geochange.sources.quality import QualityMask, chosen_mask, cloud_mask, own_masks
 from geochange.sources.raster import Raster, SeveralRasters, is_transparency, read_header, read_headers
 
 _NOT_IMAGES = ("_bnds", "_bounds")
@@ -40,7 +40,7 @@ class Band:
 class Scene:
     label: str
     bands: tuple[Band, ...]
-    screens: tuple[QualityMask, ...]
+    masks: tuple[QualityMask, ...]
     may_have_fill: bool
     sensor: str | None
     level: int | None  # of processing, for a product
@@ -63,13 +63,13 @@ class Scene:
 
     @property
     def has_cloud_layer(self) -> bool:
-        return any(screen.cause == Cause.CLOUD for screen in self.screens)
+        return any(mask.cause == Cause.CLOUD for mask in self.masks)
 
     def with_bands(self, positions: Sequence[int]) -> Scene:
         bands = tuple(self.bands[position] for position in positions)
         used = {band.raster for band in bands}
-        screens = tuple(s for s in self.screens if s.cause == Cause.CLOUD or s.raster in used)
-        return replace(self, bands=bands, screens=screens)
+        masks = tuple(s for s in self.masks if s.cause == Cause.CLOUD or s.raster in used)
+        return replace(self, bands=bands, masks=masks)
 
 
 def plan_scene(source: Source, array: Raster | None, needed: Sequence[str] | None) -> Scene:
@@ -101,18 +101,18 @@ def plan_scene(source: Source, array: Raster | None, needed: Sequence[str] | Non
                 f"{band.raster.label} is tagged with a scale of {band.scale:g} and an offset of {band.offset:g}, "
                 "which would erase it. Give scale and offset for this date."
             )
-    bands, screens = as_colours(bands[0]) if len(bands) == 1 else (bands, [])
+    bands, masks = as_colours(bands[0]) if len(bands) == 1 else (bands, [])
     for raster in dict.fromkeys(band.raster for band in bands):
-        screens += own_screens(raster, {band.index for band in bands if band.raster is raster})
+        masks += own_masks(raster, {band.index for band in bands if band.raster is raster})
     if mask := chosen_mask(source, product, stack):
-        screens.append(cloud_screen(mask, stack))
+        masks.append(cloud_mask(mask, stack))
     label = stack.label if stack else redact(source.path) if source.path else ", ".join(b.raster.label for b in bands)
     sensor = product.sensor if product else sensor_of(stack.names if stack else [b.name for b in bands], label)
-    parts: list[Band | QualityMask] = [*bands, *screens]
+    parts: list[Band | QualityMask] = [*bands, *masks]
     files = [file for raster in dict.fromkeys(part.raster for part in parts) for file in raster.files]
     files += [str(product.metadata_path)] if product else []
     level, notes = (product.level, product.notes) if product else (None, ())
-    return Scene(label, tuple(bands), tuple(screens), source.nodata != "none", sensor, level, tuple(files), notes)
+    return Scene(label, tuple(bands), tuple(masks), source.nodata != "none", sensor, level, tuple(files), notes)
 
 
 def _variables_as_bands(source: Source, container: SeveralRasters) -> Source:

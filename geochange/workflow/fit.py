@@ -92,7 +92,7 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
 
     thumbnail = report_thumbnail(plan) if plan.job.output.report else None
     glimpse = thumbnail.blank(np.nan, np.float32, len(thumbnail.bands)) if thumbnail else None
-    counts, fills_seen = np.zeros(BINS, np.int64), [set[str]() for _ in cube.dates]
+    counts, fills_seen = np.zeros(BINS, np.int64), [set[str]() for _ in cube.scenes]
 
     def add(block: Counted) -> None:
         counts[block.codes] += block.counts
@@ -113,7 +113,9 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
         raise nothing_valid(plan)
     notes = wording.plan_notes(plan) + wording.fill_notes(plan, fills_seen)
     notes += wording.shift_notes(shift, plan.job.coregister == "auto")
-    fills = [[f.value for f in date.fills if str(f) in seen] for date, seen in zip(cube.dates, fills_seen, strict=True)]
+    fills = [
+        [f.value for f in date.fills if str(f) in seen] for date, seen in zip(cube.scenes, fills_seen, strict=True)
+    ]
     return Measured(plan, cube, decoder, difference, centre, codes, histogram, shift, fills, notes, glimpse)
 
 
@@ -135,7 +137,7 @@ def nothing_valid(plan: Plan) -> InputError:
 def report_thumbnail(plan: Plan) -> Thumbnail:
     from geochange.report.pictures import shown_bands
 
-    first, last = (len(plan.cube.dates[position].date.bands) for position in (0, -1))
+    first, last = (len(plan.cube.scenes[position].scene.bands) for position in (0, -1))
     shown = shown_bands(tuple(plan.band_names))
     later = [first + min(band, last - 1) for band in shown] if len(plan.dates) > 1 else []
     return Thumbnail(plan.frame, (*shown, *later))
@@ -145,8 +147,8 @@ def _aligned_sample(plan: Plan, sampler: Sampler) -> tuple[Sample, Shift | None]
     sample = sampler.sample(plan.cube)
     shift = None if plan.job.image else measure_shift(sample.windows)
     if shift and shift.correction != (0, 0) and plan.job.coregister == "auto":
-        moved = replace(sample.cube.dates[1], shift=shift.correction)
-        sample = sampler.again(sample, sample.cube.with_date(1, moved))
+        moved = replace(sample.cube.scenes[1], shift=shift.correction)
+        sample = sampler.again(sample, sample.cube.with_scene(1, moved))
     if not sample.windows:
         raise nothing_valid(plan)
     return sample, shift

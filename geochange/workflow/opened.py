@@ -31,34 +31,34 @@ _VALUES = Layer("float32", np.nan, band=None)
 
 @dataclass(frozen=True, eq=False)
 class OpenedScene(Opened):
-    """An array that holds all that `scene` reads, on `grid`. `decoded` are the tiles that its sample left."""
+    """An array that holds all that `reader` reads, on `grid`. `decoded` are the tiles that its sample left."""
 
-    scene: SceneReader = field(repr=False)
+    reader: SceneReader = field(repr=False)
     grid: Grid = field(repr=False)
     decoded: Mapping[Tile, Task] = field(repr=False)
 
-    def behind(self, array: ArrayInput, reader: SceneReader) -> SceneReader | None:
-        """A reader of the files that gives what `reader` would get from the array, if that is untouched and used whole.
+    def behind(self, array: ArrayInput, planned: SceneReader) -> SceneReader | None:
+        """A reader of the files that gives what `planned` would, if the array is untouched and is used whole.
 
         It spares every value the way through `float32` and NaN.
         """
-        ours, asked = self.scene.date, reader.date
+        ours, asked = self.reader.scene, planned.scene
         is_whole = sorted(band.index for band in asked.bands) == list(range(len(ours.bands)))
         is_as_it_was = all((b.scale, b.offset) == (1, 0) and b.nodata is None for b in asked.bands)
         if not (is_whole and is_as_it_was and (array.values.name, array.raster.grid) == (self.name, self.grid)):
             return None
-        if any(screen.raster is array.raster for screen in asked.screens):
+        if any(mask.raster is array.raster for mask in asked.masks):
             return None
         bands = tuple(replace(ours.bands[band.index], name=band.name) for band in asked.bands)
-        scene = replace(asked, bands=bands, screens=ours.screens + asked.screens)
-        return replace(reader, date=scene, fills=self.scene.fills)
+        scene = replace(asked, bands=bands, masks=ours.masks + asked.masks)
+        return replace(planned, scene=scene, fills=self.reader.fills)
 
 
 def as_dataset(plan: Plan, cube: Cube, tiling: Tiling, sampled: Decoder) -> xr.Dataset:
     """A variable for each scene of `cube`, which is the plan's once it has been sampled."""
     blocks, dates = plan.grid.window.split(*tiling.output_block), {}
     files = tuple(map(str, plan.local_inputs))
-    for role, scene in zip(plan.dates, cube.dates, strict=True):
+    for role, scene in zip(plan.dates, cube.scenes, strict=True):
         readings = Decoder(plan.arrays).plan(Cube((scene,)), [block.moved(*plan.frame[:2]) for block in blocks])
         tasks = {
             block: reading.task(role, partial(_values, block, tiling, plan.outline))

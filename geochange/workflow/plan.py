@@ -72,7 +72,7 @@ class Plan:
     @property
     def band_names(self) -> list[str]:
         """Those of the first date, or else of the second, or else their numbers in the file."""
-        first, last = self.cube.dates[0].date, self.cube.dates[-1].date
+        first, last = self.cube.scenes[0].scene, self.cube.scenes[-1].scene
         names = (
             last.common_names if not any(first.names) and len(first.bands) == len(last.bands) else first.common_names
         )
@@ -81,7 +81,7 @@ class Plan:
     @property
     def band_labels(self) -> list[str]:
         """For a `band` coordinate: the names as the file has them, or else numbers."""
-        return [band.name or str(band.index + 1) for band in self.cube.dates[0].date.bands]
+        return [band.name or str(band.index + 1) for band in self.cube.scenes[0].scene.bands]
 
     @property
     def local_inputs(self) -> list[Path]:
@@ -94,7 +94,7 @@ class Plan:
             return None
         settings = json.dumps(self.job.model_dump(mode="json", exclude={"name", "compute", "output"}))
         tags = [(b.raster.grid, b.name, b.nodata, b.scale, b.offset) for d in self.dates.values() for b in d.bands]
-        tags += [(s.raster.grid, s.title, s.index, 1, 0) for d in self.dates.values() for s in d.screens]
+        tags += [(s.raster.grid, s.title, s.index, 1, 0) for d in self.dates.values() for s in d.masks]
         # In the order of the dates, since two URLs may differ only in the query that is left out.
         signatures = [(redact(name), self.signatures[name]) for name in self.files if name in self.signatures]
         return hashlib.sha256(ascii((VERSION, redact(settings), tags, signatures)).encode()).hexdigest()
@@ -111,8 +111,8 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
         refuse_incomparable(job, dates["before"], dates["after"])
     scene = common_grid([raster for date in dates.values() for raster in date.rasters])
     for date in dates.values():
-        for screen in date.screens:
-            refuse_unrelated(date.rasters[0], screen.raster)
+        for mask in date.masks:
+            refuse_unrelated(date.rasters[0], mask.raster)
     files = [file for date in dates.values() for file in date.files]
 
     frame, outline = scene.window, None
@@ -132,7 +132,7 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
         from geochange.workflow.opened import OpenedScene
 
         if isinstance(array.opened, OpenedScene) and (behind := array.opened.behind(array, readers[role])):
-            readers[role], dates[role], decoded = behind, behind.date, {**decoded, **array.opened.decoded}
+            readers[role], dates[role], decoded = behind, behind.scene, {**decoded, **array.opened.decoded}
     cube = Cube(tuple(readers.values()))
     signatures = {name: found for group in cube.groups for name, found in group.raster.signatures.items()}
     signatures |= signatures_of(name for name in files if name not in signatures)

@@ -45,7 +45,7 @@ def grid_facts(grid: Grid) -> dict[str, Any]:
 def plan_notes(plan: Plan) -> list[str]:
     """What is cropped, resampled and masked."""
     notes = []
-    for role, reader in zip(plan.dates, plan.cube.dates, strict=True):
+    for role, reader in zip(plan.dates, plan.cube.scenes, strict=True):
         notes += _date_notes(role.capitalize(), reader)
     unlike = unlike_bands(*plan.dates.values()) if len(plan.dates) > 1 else []
     if unlike and plan.job.difference.method != "mad":
@@ -57,7 +57,7 @@ def plan_notes(plan: Plan) -> list[str]:
         notes.append(
             f"Only the area of interest is mapped; the fit uses {learnt.width} x {learnt.height} pixels around it."
         )
-    elif any(_is_cropped(reader) for reader in plan.cube.dates):
+    elif any(_is_cropped(reader) for reader in plan.cube.scenes):
         notes.append("The inputs cover different ground, so only their overlap is mapped.")
     if plan.grid.crs is None:
         notes.append("The images have no CRS, so there are no areas.")
@@ -66,24 +66,24 @@ def plan_notes(plan: Plan) -> list[str]:
 
 def _date_notes(role: str, reader: SceneReader) -> list[str]:
     files: dict[str, dict[str, None]] = {}
-    for band in reader.date.bands:
-        if how := reader.layers[band.raster, band.index].placement.describe():
+    for band in reader.scene.bands:
+        if how := reader.group_of[band.raster, band.index].placement.describe():
             how = "resampled onto the output grid (nearest class)" if reader.holds_classes else how
             files.setdefault(how, {})[PurePath(band.raster.label).name] = None
     notes = [f"{role}: {', '.join(names)} {'is' if len(names) == 1 else 'are'} {how}." for how, names in files.items()]
-    notes += reader.date.notes
-    if (band := reader.date.bands[0]).colours:
+    notes += reader.scene.notes
+    if (band := reader.scene.bands[0]).colours:
         notes.append(f"{role} is a picture with a colour table, so its colours are compared.")
-    elif len(reader.date.bands) == 1 and band.raster.bands[band.index].has_palette:
+    elif len(reader.scene.bands) == 1 and band.raster.bands[band.index].has_palette:
         notes.append(f"{role} has a colour table. Its stored numbers are compared, not the colours that they show.")
-    return notes + list(dict.fromkeys(f"{role} is masked by {screen.title}." for screen in reader.date.screens))
+    return notes + list(dict.fromkeys(f"{role} is masked by {mask.title}." for mask in reader.scene.masks))
 
 
 def _is_cropped(reader: SceneReader) -> bool:
-    layers = (reader.layers[band.raster, band.index] for band in reader.date.bands)
+    groups = (reader.group_of[band.raster, band.index] for band in reader.scene.bands)
     return any(
-        layer.placement.source(reader.grid.window).clipped(layer.raster.grid.window) != layer.raster.grid.window
-        for layer in layers
+        group.placement.source(reader.grid.window).clipped(group.raster.grid.window) != group.raster.grid.window
+        for group in groups
     )
 
 
@@ -151,7 +151,7 @@ def _date_facts(date: Scene) -> dict[str, Any]:
 def _waits_for_pixels(plan: Plan) -> list[str]:
     is_pair = not plan.job.image
     steps = {
-        "untagged fill": any(date.fills for date in plan.cube.dates),
+        "untagged fill": any(date.fills for date in plan.cube.scenes),
         "the shift between the dates": is_pair,
         "the normalisation": is_pair and plan.job.normalize != "none",
         "the fit and the verdict": True,
