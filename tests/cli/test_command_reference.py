@@ -49,4 +49,4 @@ def test_every_key_of_the_summary_is_listed():
 def test_the_endings_of_outputs_and_the_table_s_columns_are_listed():
     listed = {key: tuple(endings) for keys, endings in rows(SECTIONS["Running again"]) for key in keys}
     assert listed.items() >= {key: endings for key, (_, endings) in targets._FORMATS.items()}.items()
-    assert f"    {batch_table._HEADER}\n" in SECTIONS["Batches"]
+    assert f"    {batch_table._HEADERS[0]}\n" in SECTIONS["Batches"]

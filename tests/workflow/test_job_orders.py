@@ -109,7 +109,7 @@ def test_replacing_the_polygons_keeps_the_other_layers_of_a_geopackage(run, tmp_
     add_fieldwork(package := tmp_path / "out/p.gpkg")
     assert run(polygons="p.gpkg").status == "up_to_date"
     with closing(sqlite3.connect(package)) as gis:  # which keeps its edits in the write-ahead log while it is open
-        gis.executescript("PRAGMA journal_mode = WAL; CREATE TABLE remarks AS SELECT 'visited';")
+        gis.executescript("PRAGMA journal_mode = WAL; CREATE TABLE remarks AS SELECT CAST('visited' AS TEXT);")
         summary = run(True, {"min_area_m2": 30_000}, polygons="p.gpkg")
     assert pyogrio.read_info(package, "fieldwork")["features"] == 1
     assert pyogrio.raw.read(package, layer="remarks")[3][0].tolist() == ["visited"]
