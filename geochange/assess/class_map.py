@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
 
+from geochange.config.locations import with_encoded_query
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED, Bytes, Flags
 from geochange.errors import InputError
 from geochange.grid import Window
@@ -74,6 +75,6 @@ class ClassMap:
 
 @contextmanager
 def open_class_map(name: str | Path) -> Iterator[ClassMap]:
-    raster = read_header(str(name))
+    raster = read_header(with_encoded_query(str(name)))
     with small_block_cache(), opened(raster.path, raster.settings) as dataset:
         yield ClassMap(raster, dataset)

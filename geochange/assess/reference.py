@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from geochange.assess.class_map import ClassMap, open_class_map
+from geochange.config.locations import with_encoded_query
 from geochange.config.secrets import redact
 from geochange.core.pixels import CHANGED, NODATA, Bytes
 from geochange.cube.grids.overlap import refuse_unrelated
@@ -33,6 +34,7 @@ class Reference:
 
 @contextmanager
 def open_reference(name: str, mask: ClassMap) -> Iterator[Reference]:
+    name = with_encoded_query(name)
     if Path(redact(name).partition("|")[0]).suffix.lower() in _VECTOR_SUFFIXES:
         yield _from_polygons(name, mask)
     else:

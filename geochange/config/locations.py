@@ -39,10 +39,10 @@ def absolute_source(name: str, folder: Path) -> str:
     for wrapper in _WRAPPERS:
         if (found := wrapper.fullmatch(name)) and not os.path.lexists(folder / name):
             return found[1] + absolute_source(found[2], folder) + found[3]
-    return str(absolute_path(name, folder)) if is_local(name) else _with_encoded_query(name)
+    return str(absolute_path(name, folder)) if is_local(name) else with_encoded_query(name)
 
 
-def _with_encoded_query(name: str) -> str:
+def with_encoded_query(name: str) -> str:
     """As a browser sends it. With no space or quote inside, its end can also be found in a message, to remove it."""
     address, mark, query = name.partition("?")
     if not re.match(r"(?:/vsi\w+/)*(?:[A-Za-z][\w+.-]+://|/vsicurl)", address):

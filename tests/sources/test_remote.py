@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio.shutil
+from click.testing import CliRunner
 from loopback import Site
 from scenes import TRANSFORM, optical, read, write, write_pair
 
 import geochange
+from geochange.cli.assess import assess
 from geochange.config.load import build_pipeline, load_pipeline
 from geochange.engine.progress import Observer
 from geochange.sources.raster import Raster
@@ -250,3 +252,14 @@ def test_a_url_that_is_replaced_during_the_run_fails_the_job(tmp_path, site, sta
         run_pipeline(pipeline, Replacing(), overwrite=False)
     assert SECRET not in str(error.value)
     assert not (tmp_path / "m.tif").exists()
+
+
+@pytest.mark.parametrize("query", [f'name=a; "b"&sig={SECRET}', f"sig=AB {SECRET}"])
+def test_a_signature_after_a_space_is_in_no_error_or_table(site, tmp_path, query):
+    gone, mask = f"{site.url}/bucket/gone.tif?{query}", write(tmp_path / "mask.tif", SCENE.truth.astype("uint8"))
+    pairs = [{"name": "a", "before": mask, "after": gone}]
+    pipeline = build_pipeline({"pairs": pairs, "output": {"mask": tmp_path / "out/{name}.tif"}})
+    said = [run_pipeline(pipeline, Observer(), False)[0].error, pipeline.table.read_text()]
+    for arguments in ([gone, "--reference", mask], [mask, "--reference", gone]):
+        said.append(str(CliRunner().invoke(assess, arguments).exception))
+    assert all("gone.tif" in text and SECRET not in text for text in said), said
