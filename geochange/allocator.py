@@ -22,3 +22,9 @@ def keep_freed_memory() -> None:
 def expect_large_arrays() -> None:
     """For the library, which sets nothing. Once a large block is freed, glibc reuses all that are smaller."""
     bytes(_LARGEST_REUSED)
+
+
+def return_freed_memory() -> None:
+    """After a step whose many small arrays the next cannot reuse."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

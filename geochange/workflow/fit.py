@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from geochange.allocator import return_freed_memory
 from geochange.core.classified import Stages
 from geochange.core.detector import Decision, Difference, decide, learn
 from geochange.core.histogram import BINS, Histogram, centre_of
@@ -30,6 +31,7 @@ from geochange.workflow import wording
 from geochange.workflow.plan import Plan
 
 _CENTRE_WINDOWS = 5
+_LARGE_PIXELS = 10**8  # from here on the sample grows with the scene
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
         centre = _centre(plan, difference, sample)
     cube = sample.cube
     del sample  # it would otherwise add to the peak of the pass
+    if cube.grid.window.size > _LARGE_PIXELS:
+        return_freed_memory()
 
     thumbnail = report_thumbnail(plan) if plan.job.output.report else None
     glimpse = thumbnail.blank(np.nan, np.float32, len(thumbnail.bands)) if thumbnail else None
