@@ -15,7 +15,7 @@ from geochange.sources.gdal import applied, current_settings, is_remote, linked_
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_IN_FLIGHT = 32
+_IN_FLIGHT = 16
 _THREADS = "geochange-request"
 
 
