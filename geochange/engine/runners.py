@@ -21,16 +21,19 @@ from geochange.engine.progress import Observer
 from geochange.engine.scratch import Scratch, has_room
 from geochange.engine.tasks import CUT, Graph, Task, Work, single_threaded
 from geochange.errors import GeochangeError
+from geochange.sources.gdal import more_block_cache
 
 Consume = Callable[[Any], Any]
 
 _LEAST_REMOTE_THREADS = 6  # tasks that read from a server mostly wait
+_ARRAY_CACHE_BYTES = 16 << 20  # an array may read any kind of file through GDAL
 
 
 class Runner(ABC):
     """The one block loop. `block_bytes` is how much of the inputs suits one task."""
 
     block_bytes: int
+    remote_block_bytes: int
 
     def __init__(self, observer: Observer | None = None) -> None:
         self.observer, self._stopped = observer or Observer(), threading.Event()
@@ -72,7 +75,7 @@ class Runner(ABC):
 class Threads(Runner):
     """Blocks are taken row by row. What waits for the next row, or for the next pass, waits in a scratch file."""
 
-    block_bytes = 16 << 20
+    block_bytes, remote_block_bytes = 32 << 20, 16 << 20  # more threads read from a server, and hold a block each
 
     def __init__(self, threads: int | None = None, observer: Observer | None = None) -> None:
         super().__init__(observer)
@@ -107,11 +110,12 @@ class Threads(Runner):
         graph = Graph(wrap=wrap)
         keys = [graph.then(task, in_turn) for task in tasks]
         can_keep = has_room(sum(task.keep for task in graph.keys))
-        is_remote = any(raster.is_remote for task in graph.keys for raster in task.reads)
-        threads = max(self.threads, _LEAST_REMOTE_THREADS * is_remote)
+        rasters = {raster for task in graph.keys for raster in task.reads}
+        threads = max(self.threads, _LEAST_REMOTE_THREADS * any(raster.is_remote for raster in rasters))
+        cache = threads * _ARRAY_CACHE_BYTES * any(not raster.files for raster in rasters)
         callbacks: Any = [(None, in_order, None, None, None)]
         # Leaving the pool waits for running tasks, so that none is still writing when a failed job cleans up.
-        with single_threaded, ThreadPoolExecutor(threads) as pool:
+        with single_threaded, more_block_cache(cache), ThreadPoolExecutor(threads) as pool:
             if threads > 1:
                 threaded.get(graph.dask, keys, pool=pool, callbacks=callbacks)
             else:  # GDAL opens its database of projections anew in each thread, which is dear in a batch

@@ -22,7 +22,7 @@ from geochange.allocator import keep_freed_memory
 from geochange.cube.pieces import Pieces
 from geochange.errors import ClusterError, GeochangeError
 from geochange.grid import Window
-from geochange.sources.gdal import CACHE_BYTES, resize_block_cache, small_block_cache
+from geochange.sources.gdal import small_block_cache
 from geochange.sources.raster import Raster
 from geochange.sources.reading import handles
 
@@ -30,6 +30,7 @@ Key = tuple[str, int]
 Work = Callable[..., Pieces]
 
 CUT = "cut"
+_LEAST_CACHE_BYTES = 6 << 20  # a GeoTIFF needs none, and one that fits in the processor's own is the quickest
 
 
 @dataclass(eq=False, repr=False)
@@ -132,11 +133,10 @@ class _SingleThreaded:
             if not self._users:
                 self._undo.enter_context(self._libraries.limit(limits=1))
                 self._undo.callback(cv2.setNumThreads, cv2.getNumThreads())
-                self._undo.enter_context(small_block_cache())
+                self._undo.enter_context(small_block_cache(_LEAST_CACHE_BYTES))
                 self._undo.callback(handles.close)
                 cv2.setNumThreads(1)
             self._users += 1
-            resize_block_cache(max(CACHE_BYTES, self._users * CACHE_BYTES // 3))
 
     def __exit__(self, *_: object) -> None:
         with self._lock:

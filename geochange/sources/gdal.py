@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,6 @@ from geochange.errors import InputError
 from geochange.sources.aliases import alias, original
 
 LISTING = "GDAL_DISABLE_READDIR_ON_OPEN"
-CACHE_BYTES = 32 << 20
 
 _DEFAULTS = {
     "GDAL_HTTP_MAX_RETRY": "4",
@@ -42,6 +42,7 @@ _FORCED = {
 _USER_SETTING = re.compile(r"(GDAL|CPL|VSI|GTIFF|AWS|AZURE|GS|OSS|SWIFT)_")
 _OF_THIS_MACHINE = re.compile(r"GDAL_(DATA|DRIVER_PATH|CACHEMAX|CURL_CA_BUNDLE)|CPL_TMPDIR")
 _REMOTE = re.compile(r"(https?|ftp|s3|gs|az)://|/vsi(curl|s3|gs|az|adls|oss|swift)", re.IGNORECASE)
+_resizing = threading.Lock()
 
 
 def _redact_record(record: logging.LogRecord) -> bool:
@@ -87,18 +88,29 @@ def applied(settings: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def small_block_cache() -> Iterator[None]:
+def small_block_cache(size: int = 32 << 20) -> Iterator[None]:
     """Keeps a pass over a large raster from filling GDAL's cache, which by default takes a twentieth of the machine."""
     before = get_gdal_config("GDAL_CACHEMAX")
-    resize_block_cache(min(before, CACHE_BYTES))
+    set_gdal_config("GDAL_CACHEMAX", min(before, size))
     try:
         yield
     finally:
-        resize_block_cache(before)
+        set_gdal_config("GDAL_CACHEMAX", before)
 
 
-def resize_block_cache(size: int) -> None:
-    set_gdal_config("GDAL_CACHEMAX", size)
+@contextmanager
+def more_block_cache(size: int) -> Iterator[None]:
+    """Room for one more reader, beside any in other threads."""
+
+    def grow(by: int) -> None:
+        with _resizing:
+            set_gdal_config("GDAL_CACHEMAX", max(get_gdal_config("GDAL_CACHEMAX") + by, 0))
+
+    grow(size)
+    try:
+        yield
+    finally:
+        grow(-size)
 
 
 @functools.cache

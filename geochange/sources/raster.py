@@ -71,6 +71,10 @@ class Raster:
     def label(self) -> str:
         return redact(self.path)
 
+    @property
+    def is_geotiff(self) -> bool:
+        return self.path.partition("?")[0].lower().endswith((".tif", ".tiff"))
+
     @functools.cached_property
     def is_remote(self) -> bool:
         return any(map(is_remote, self.files))

@@ -14,12 +14,13 @@ from rasterio.io import DatasetReader
 from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.sources.aliases import alias
-from geochange.sources.gdal import reading
+from geochange.sources.gdal import more_block_cache, reading
 from geochange.sources.raster import Raster, Stored
 from geochange.sources.remote import concurrently, forget
 from geochange.sources.signatures import refuse_changed, refuse_other_copy
 
 _MOST_IDLE_HANDLES = 96
+_CACHE_BYTES = 24 << 20
 _RETRIES = 2
 _QUICKLY = 10  # seconds
 
@@ -39,10 +40,13 @@ def read_all(reads: Sequence[Read]) -> None:
         for read in reads
         for part in read.raster.requests(read.window)
     ]
-    concurrently(_read, [part for part in parts if part.raster.is_remote])
-    for part in parts:
-        if not part.raster.is_remote:
-            _read(part)
+    # Other formats, and the sources of a VRT, leave tiles in GDAL's cache for the next band or the next request.
+    is_plain = all(read.raster.is_geotiff for read in reads)
+    with more_block_cache(0 if is_plain else _CACHE_BYTES):
+        concurrently(_read, [part for part in parts if part.raster.is_remote])
+        for part in parts:
+            if not part.raster.is_remote:
+                _read(part)
 
 
 def _read(read: Read) -> None:
