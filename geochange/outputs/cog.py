@@ -6,7 +6,8 @@ import functools
 import shutil
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -87,7 +88,7 @@ class CogWriter:
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             self._levels[0].draft.close()
             while max(self._levels[-1].extent.shape) > _TILE:
-                self._halve(self._levels[-1])
+                self._halve(self._levels[-1], threads)
             self._assemble(tags, threads)
             self._verify(tags, threads)
         shutil.rmtree(self._scratch, ignore_errors=True)
@@ -97,14 +98,16 @@ class CogWriter:
         self._levels.append(_Level(path, extent, len(self._bands), self._dtype, self._nodata))
         return self._levels[-1]
 
-    def _halve(self, finer: _Level) -> None:
+    def _halve(self, finer: _Level, threads: int) -> None:
         """Add an overview of every other pixel: it invents no class, and costs far less than GDAL's resampling."""
-        coarser = self._add_level(_halved(finer.extent))
-        with rasterio.open(finer.path) as source:
-            for window in finer.extent.split(*_PIECE):
-                values = np.ascontiguousarray(source.read(window=window.slices)[:, ::2, ::2])
-                coarser.remember(_halved(window), values)
+        coarser, turn = self._add_level(_halved(finer.extent)), threading.Lock()
+
+        def add(window: Window, values: NDArray[Any]) -> None:
+            coarser.remember(_halved(window), values := np.ascontiguousarray(values[:, ::2, ::2]))
+            with turn:
                 coarser.store(_halved(window), values)
+
+        _read_through(finer.path, finer.extent, add, threads)
         coarser.draft.close()
 
     def _assemble(self, tags: Mapping[str, str], threads: int) -> None:
@@ -153,24 +156,21 @@ class CogWriter:
 
     def _verify(self, tags: Mapping[str, str], threads: int) -> None:
         """GDAL often reports nothing when the disk fills, so only reading the file tells."""
-        with rasterio.Env(GDAL_PAM_ENABLED=False):  # the file has to stand without a sidecar
-            with rasterio.open(self._path) as written:
-                last = f"{(self._grid.width - 1) // _TILE}_{(self._grid.height - 1) // _TILE}"
-                end = sum(int(written.get_tag_item(f"BLOCK_{n}_{last}", "TIFF", 1) or 0) for n in ("OFFSET", "SIZE"))
-                whole = self._path.stat().st_size >= end + 4  # a COG repeats the last four bytes of each tile
-                tagged = written.tags().keys() >= {key for key, value in tags.items() if value.strip()}
-                if not (whole and tagged and len(written.overviews(1)) == len(self._levels) - 1):
-                    raise OSError(_DAMAGED)
-                if self._grid.crs and not written.crs:
-                    raise OutputError(
-                        f"Cannot write {self._shown_as}: GeoTIFF cannot hold the inputs' coordinate system. "
-                        "Reproject them first, for example with gdalwarp."
-                    )
-            for number, level in enumerate(self._levels):
-                options = {"overview_level": number - 1} if number else {"num_threads": threads}
-                with rasterio.open(self._path, **options) as written:
-                    if not level.matches(written):
-                        raise OSError(_DAMAGED)
+        with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.open(self._path) as written:  # without a sidecar
+            last = f"{(self._grid.width - 1) // _TILE}_{(self._grid.height - 1) // _TILE}"
+            end = sum(int(written.get_tag_item(f"BLOCK_{n}_{last}", "TIFF", 1) or 0) for n in ("OFFSET", "SIZE"))
+            whole = self._path.stat().st_size >= end + 4  # a COG repeats the last four bytes of each tile
+            tagged = written.tags().keys() >= {key for key, value in tags.items() if value.strip()}
+            if not (whole and tagged and len(written.overviews(1)) == len(self._levels) - 1):
+                raise OSError(_DAMAGED)
+            if self._grid.crs and not written.crs:
+                raise OutputError(
+                    f"Cannot write {self._shown_as}: GeoTIFF cannot hold the inputs' coordinate system. "
+                    "Reproject them first, for example with gdalwarp."
+                )
+        for number, level in enumerate(self._levels):
+            options = {"overview_level": number - 1} if number else {}
+            _read_through(self._path, level.extent, level.compare, threads, **options)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -216,18 +216,32 @@ class _Level:
         for cell in window.split(*CELL):
             self._checksums[cell] = _checksum(values[:, *cell.within(window)])
 
-    def matches(self, written: rasterio.DatasetReader) -> bool:
-        if written.shape != self.extent.shape:
-            return False
-        for window in self.extent.split(*_PIECE):
-            values = written.read(window=window.slices)
-            for cell in window.split(*CELL):
-                found = values[:, *cell.within(window)]
-                if (expected := self._checksums.get(cell)) is None:
-                    expected = _checksum(np.full_like(found, self._nodata))
-                if _checksum(found) != expected:
-                    return False
-        return True
+    def compare(self, window: Window, values: NDArray[Any]) -> None:
+        for cell in window.split(*CELL):
+            found = values[:, *cell.within(window)]
+            if (expected := self._checksums.get(cell)) is None:
+                expected = _checksum(np.full_like(found, self._nodata))
+            if _checksum(found) != expected:
+                raise OSError(_DAMAGED)
+
+
+def _read_through(
+    path: Path, extent: Window, use: Callable[[Window, NDArray[Any]], None], threads: int, **options: int
+) -> None:
+    """Hand over a whole file piece by piece, from several threads if it has enough pieces."""
+
+    def read(windows: list[Window]) -> None:
+        with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.open(path, GEOREF_SOURCES="NONE", **options) as file:
+            if file.shape != extent.shape:
+                raise OSError(_DAMAGED)
+            for window in windows:
+                use(window, file.read(window=window.slices))
+
+    pieces = extent.split(*_PIECE)
+    if (threads := min(threads, len(pieces) // 4)) < 2:
+        return read(pieces)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(read, (pieces[first::threads] for first in range(threads))))
 
 
 def _halved(window: Window) -> Window:

@@ -29,7 +29,7 @@ def write_mask(path, shape, crs=UTM, transform=PLACE):
     return mask
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (400, 400), (513, 3), (1, 2100), (1301, 2599)])
+@pytest.mark.parametrize("shape", [(1, 1), (400, 400), (513, 3), (1, 2100), (1301, 2599), (4200, 530)])
 def test_a_mask_is_a_strict_cog_with_only_its_own_values(tmp_path, shape):
     mask = write_mask(path := tmp_path / "m.tif", shape)
     assert cog_validate(path, strict=True, quiet=True) == (True, [], [])
