@@ -7,7 +7,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from geochange.core.mixture import Gaussian
-from geochange.core.pixels import Bytes, Floats
+from geochange.core.pixels import Bytes, Flags, Floats
+
+ZoneAreas = dict[str, dict[str, float]]
+"""Square metres by zone, then by class, with `unchanged` and `unseen` last."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Summary:
     converged: bool
     iterations: int
     pixels: dict[str, int]  # unchanged, changed, nodata
-    nodata_by_cause: dict[str, int]  # missing, fill, cloud, undefined, outside_aoi
+    nodata_by_cause: dict[str, int]  # missing, fill, cloud, undefined, excluded, outside_aoi
     changed_area_m2: float | None
     method: str  # in words
     bands: list[str]
@@ -36,11 +39,14 @@ class Summary:
     notes: list[str]  # what was masked, resampled or assumed, a sentence each
     version: str
     outputs: dict[str, str] = field(default_factory=dict)
+    classes: list[dict[str, Any]] = field(default_factory=list)  # value, name, pixels, area_m2; if they were told
+    outside_images: int = 0  # the nodata pixels that no date holds, such as the fill around a clipped outline
 
     @property
     def seen_share(self) -> float:
-        """The share of the area of interest that both dates show."""
-        wanted = sum(self.pixels.values()) - self.nodata_by_cause["outside_aoi"]
+        """The share of the ground to be mapped that both dates show."""
+        unwanted = self.nodata_by_cause["outside_aoi"] + self.nodata_by_cause.get("excluded", 0) + self.outside_images
+        wanted = sum(self.pixels.values()) - unwanted
         return (self.pixels["changed"] + self.pixels["unchanged"]) / max(wanted, 1)
 
     @property
@@ -58,6 +64,11 @@ class Summary:
             return f"No pixel is mapped as changed. {seen}"
         size = f"{self.pixels['changed']:,} pixels" if self.changed_area_m2 is None else area(self.changed_area_m2)
         return f"Changed: {size}, {percent(self.changed_share)} of the seen ground. {seen}"
+
+    @staticmethod
+    def size_of(entry: dict[str, Any]) -> str:
+        """That of one of `classes`, in words."""
+        return f"{entry['pixels']:,} pixels" if entry["area_m2"] is None else area(entry["area_m2"])
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -91,6 +102,8 @@ class Preview:
     mask: Bytes
     bands: tuple[str, ...]  # names of the bands held here: all of them, or a few of a long stack
     sar: str | None
+    classes: Bytes | None = None
+    outside: Flags | None = None  # beyond the area of interest, or beyond the images' own outline
 
 
 def _finite(value: Any) -> Any:

@@ -94,6 +94,8 @@ def _batch_notes(outcome: list[Summary | Failure]) -> Iterable[str]:
 
 def _summary(summary: Summary) -> Iterable[str]:
     yield summary.statement
+    if len(summary.classes) > 1 and (told := [one for one in summary.classes if one["pixels"]]):
+        yield _row("classes", ", ".join(f"{one['name']} {summary.size_of(one)}" for one in told))
     yield _row("why", summary.reason)
     yield _row("method", summary.method)
     yield _row("bands", _listed(summary.bands))
@@ -101,7 +103,8 @@ def _summary(summary: Summary) -> Iterable[str]:
         origin = "given" if summary.overruled else "fitted"
         yield _row("threshold", f"{summary.threshold:.6g} ({origin}); class separation {summary.separation:.3g}")
     if unseen := [f"{count:,} {cause.replace('_', ' ')}" for cause, count in summary.nodata_by_cause.items() if count]:
-        yield _row("not seen", f"{', '.join(unseen)} pixels")
+        beyond = f", of which {summary.outside_images:,} lie outside the images" if summary.outside_images else ""
+        yield _row("not seen", f"{', '.join(unseen)} pixels{beyond}")
     if shift := summary.shift:
         found = f"{shift['rows']:+z.1f} rows, {shift['cols']:+z.1f} columns; {shift['agreement']:.0%} of windows agree"
         yield _row("shift", found if shift["agreement"] else "not measurable")

@@ -38,12 +38,16 @@ mapping_options = _together(
     click.option("--bands", metavar="LIST", help="Numbers from 1, or names: 2,3,4 or red,nir."),
     click.option("--aoi", metavar="AREA", help="A vector file, or west,south,east,north. Only this is mapped."),
     click.option("--preset", metavar="bruzzone2000", help="The published method and nothing more."),
+    click.option("--classes", metavar="FILE", help="Also write the class of each change (.tif)."),
+    click.option("--areas", metavar="FILE", help="Also write the area of each class (.csv)."),
     click.option("--polygons", metavar="FILE", help="Also write the changed regions (.gpkg or .geojson)."),
     click.option("--report", metavar="FILE", help="Also write an HTML report."),
 )
 # The pipeline key behind each flag that is not named like it.
 KEYS = {
     "mask": "output.mask",
+    "classes": "output.classes",
+    "areas": "output.areas",
     "polygons": "output.polygons",
     "report": "output.report",
     **{flag: f"difference.{flag}" for flag in ("method", "index", "direction")},

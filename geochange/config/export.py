@@ -11,6 +11,7 @@ from geochange.config.secrets import redact
 _TEXT = {"type": "string"}
 _BANDS = {"type": ["integer", "string"]}
 _NUMBERS = {"type": "array", "items": {"type": "number"}, "minItems": 4, "maxItems": 4}
+_EXCLUDED = {"$ref": "#/$defs/Excluded"}
 # What may be typed beside the form that the model holds, by the key's name or by its section's.
 _SHORTHANDS: dict[str, list[dict[str, Any]]] = {
     "before": [_TEXT],
@@ -18,6 +19,11 @@ _SHORTHANDS: dict[str, list[dict[str, Any]]] = {
     "image": [_TEXT],
     "mask": [_TEXT],
     "aoi": [_NUMBERS],
+    "zones": [_TEXT],
+    "exclude": [_TEXT, _EXCLUDED, {"type": "array", "items": {"anyOf": [_TEXT, _EXCLUDED]}}],
+    "field": [{"type": "number"}],
+    "breaks": [{"type": ["number", "string"]}],
+    "names": [_TEXT, {"type": "array", "items": {"type": ["number", "string"]}}],
     "name": [{"type": "number"}],
     "crs": [{"type": "integer"}],
     "bands": [_BANDS],

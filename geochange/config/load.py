@@ -126,6 +126,8 @@ def _job(settings: Sequence[Setting], folder: Path, origin: Origin, claims: _Cla
             raise origin_of(date).error(f"{date}: names no file. Add path, or give a file for each band.")
     if job.output.mask is None:
         raise origin_of("output").error("output.mask: is required. Say where to write the change mask.")
+    if job.zones and not (job.output.areas or job.output.report):
+        raise origin_of("zones").error("zones: has no effect without output.areas or output.report. Add one.")
     if job.name is not None:
         claims.name(job.name, origin)
     for key, path in job.output.paths().items():

@@ -13,6 +13,7 @@ from pydantic import (
 
 from geochange.config import values as v
 from geochange.config.inputs import Area, Source
+from geochange.config.mapping import Classes, Exclusions, Zones
 from geochange.config.section import Section, without_empty
 from geochange.config.values import ANY_CASE, ANY_CASE_OR_NONE
 
@@ -97,12 +98,14 @@ class Output(Section):
     mask: v.OutputPath = Field(
         default=None, description="The change mask: 0 unchanged, 1 changed, 255 nodata. Required."
     )
+    classes: v.OutputPath = Field(default=None, description="The class of each change, such as its kind or severity.")
+    areas: v.OutputPath = Field(default=None, description="The area of each class in each zone, as CSV.")
     difference: v.OutputPath = Field(default=None, description="The difference image that was fitted.")
     probability: v.OutputPath = Field(default=None, description="The probability of change.")
     delta: v.OutputPath = Field(
         default=None, description="After minus before: per band, in index units or in decibels."
     )
-    polygons: v.OutputPath = Field(default=None, description="The changed regions, with their `area_m2`.")
+    polygons: v.OutputPath = Field(default=None, description="The changed regions, with their `area_m2` and `class`.")
     plot: v.OutputPath = Field(default=None, description="A picture of the difference image and of the fit.")
     report: v.OutputPath = Field(default=None, description="An HTML page about the run.")
     summary: v.OutputPath = Field(default=None, description="The summary, as JSON.")
@@ -137,6 +140,9 @@ class Job(Section):
     aoi: Area = Field(
         default=None, description="The area to map: a vector file in any CRS, or a box as west, south, east, north."
     )
+    exclude: Exclusions = Field(
+        default=(), description="Ground to leave unseen and out of every statistic: polygons, or a raster with a rule."
+    )
     sar: Annotated[Literal["amplitude", "power", "db"] | None, ANY_CASE_OR_NONE] = Field(
         default=None, description="The unit of radar images. Selects the log-ratio."
     )
@@ -156,6 +162,8 @@ class Job(Section):
     min_area_m2: FiniteFloat | None = Field(
         default=None, ge=0, description="Drop smaller changed regions (8-connected)."
     )
+    classes: Classes | None = Field(default=None, description=Classes.__doc__)
+    zones: Zones | None = Field(default=None, description=Zones.__doc__)
     output: Output = Field(default_factory=Output.model_construct, description=Output.__doc__)
     compute: Compute = Field(default_factory=Compute.model_construct, description=Compute.__doc__)
 

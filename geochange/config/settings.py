@@ -62,12 +62,12 @@ class Setting:
 
 @cache
 def subsection(section: type[Section], key: str) -> type[Section] | None:
-    """The section that a key holds, if it holds one."""
+    """The section that a key holds, if it holds one. A list of sections is one value."""
     kinds = [section.model_fields[key].annotation]
     for kind in kinds:
         if isinstance(kind, type) and issubclass(kind, Section):
             return kind
-        kinds.extend(get_args(kind))
+        kinds.extend(() if get_origin(kind) is tuple else get_args(kind))
     return None
 
 
@@ -172,7 +172,9 @@ def _explain(section: type[Section], error: ValidationError) -> tuple[KeyPath, s
         if named := re.match(r"(\w+): ", problem):  # a check of a whole section names the key at fault
             location, problem = [*location, named[1]], problem[named.end() :]
     elif finding["type"] == "missing":
-        problem = "is required"
+        problem = f"needs a {location[-1]}" if location[-2:-1] and location[-2].isdecimal() else "is required"
+    elif finding["type"] == "extra_forbidden":  # in an item of a list, which `flatten` does not enter
+        problem = f"unknown key '{location[-1]}'"
     else:
         expected = finding["msg"].removeprefix("Input ").partition(", unable")[0]
         if finding["type"] == "model_type":

@@ -9,6 +9,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from geochange.core.classing import Labeller
 from geochange.core.detector import Decision, Difference
 from geochange.core.histogram import BINS, Codes, decode
 from geochange.core.pixels import NODATA, Bytes, Floats, Pixels
@@ -22,6 +23,7 @@ class Stages:
     difference: Difference
     centre: float
     decision: Decision
+    labeller: Labeller
 
     @cached_property
     def grades(self) -> Bytes:
@@ -32,7 +34,7 @@ class Stages:
 
 @dataclass(frozen=True, eq=False)
 class Classified:
-    """`codes` hold the window `held`, which is `window` with the decision's halo. Layers cover `window` alone.
+    """`codes` and `labels` hold the window `held`, which is `window` with a halo. Layers cover `window` alone.
 
     Floats are computed over `cells`, so that the block's size cannot change their rounding. `pixels` reads a cell of
     the scenes, for a layer that says that it needs them.
@@ -42,6 +44,7 @@ class Classified:
     window: Window
     held: Window
     codes: Codes
+    labels: Callable[[], Bytes]
     cells: list[Window]
     pixels: Callable[[Window], Pixels]
 
@@ -55,6 +58,11 @@ class Classified:
         if grades[0, 0] == NODATA and grades.min() == NODATA:  # most of a sparse mosaic
             return np.full(self.window.shape, NODATA, np.uint8)
         return self.stages.decision.mask(grades)[self.window.within(self.held)].copy()
+
+    def classes(self, mask: Bytes) -> Bytes:
+        """The class map under `mask`, which is this block's once small regions are dropped."""
+        labeller = self.stages.labeller
+        return labeller.classes_of(mask, labeller.voted(self.labels())[self.window.within(self.held)])
 
     @cached_property
     def difference(self) -> Floats:

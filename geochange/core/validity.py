@@ -22,6 +22,10 @@ class Cause(IntEnum):
     MISSING = 1
     FILL = 2
     CLOUD = 3
+    EXCLUDED = 4
+
+
+ON_EVERY_DATE = 8  # added to the cause of a pixel that is missing or fill on all dates: it lies outside the images
 
 
 def missing(stored: NDArray[Any], nodata: float | None) -> Flags | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from geochange.core.pixels import Flags, Floats
 from geochange.core.recipe import SarUnit
 from geochange.core.stack import Stack
 from geochange.core.validity import Cause, buffered, classed, missing
+from geochange.cube.exclusion import Exclusion
 from geochange.cube.filled import find_fill
 from geochange.cube.grids.placement import Placement, nearest, place
 from geochange.cube.pieces import Pieces
@@ -176,6 +177,7 @@ class Cube:
     """The scenes of a job on one grid, in order of time. A pair is a cube of two."""
 
     scenes: tuple[SceneReader, ...]
+    exclusion: Exclusion | None = None
 
     @property
     def grid(self) -> Grid:
@@ -198,7 +200,7 @@ class Cube:
         return dtype if as_stored and not others and dtype in ("uint8", "uint16", "int16") else "float32"
 
     def with_scene(self, position: int, scene: SceneReader) -> Cube:
-        return Cube((*self.scenes[:position], scene, *self.scenes[position + 1 :]))
+        return replace(self, scenes=(*self.scenes[:position], scene, *self.scenes[position + 1 :]))
 
     def load(
         self, windows: Sequence[Window], given: Pieces, undecoded: Sequence[tuple[Hashable, Window]]
@@ -237,7 +239,7 @@ class Patch:
         return [scene.fills_seen for scene in self.scenes]
 
     def is_blank(self, window: Window) -> bool:
-        return any(scene.is_blank(window) for scene in self.scenes)
+        return all(scene.is_blank(window) for scene in self.scenes)
 
     def read(self, window: Window, *, integers: bool = False) -> Stack:
         """With `integers`, values that need no scaling keep their stored type."""
@@ -247,4 +249,5 @@ class Patch:
             for cause, flags in sorted(scene.write(window, values[time, : bands[time]]), key=lambda found: -found[0]):
                 causes = np.zeros((len(bands), *window.shape), np.uint8) if causes is None else causes
                 np.copyto(causes[time], np.uint8(cause), where=flags)
-        return Stack(window, values, bands, causes)
+        stack = Stack(window, values, bands, causes)
+        return stack.without(self.cube.exclusion.covers(window)) if self.cube.exclusion else stack

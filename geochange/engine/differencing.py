@@ -10,10 +10,11 @@ from functools import partial
 
 import numpy as np
 
+from geochange.core.classing import Labeller
 from geochange.core.detector import Difference
 from geochange.core.histogram import BINS, Codes, Counts, count, encode
-from geochange.core.pixels import Floats
-from geochange.core.validity import Cause
+from geochange.core.pixels import NODATA, Floats
+from geochange.core.validity import ON_EVERY_DATE, Cause
 from geochange.cube.pieces import Piece, Pieces
 from geochange.engine.decoding import Load, Reading
 from geochange.engine.tasks import Task
@@ -23,8 +24,9 @@ from geochange.grid import Window
 
 # The code of NaN. A missing pixel's code is this plus its `Cause`, which is still NaN.
 MISSING_CODE = int(encode(np.array([np.nan]), 0.0)[0])
-BLANK_CODE = MISSING_CODE + int(Cause.MISSING)
-PLANES, CAUSES, CODES = "planes", "causes", "codes"
+_BLANK = int(Cause.MISSING) + ON_EVERY_DATE
+BLANK_CODE = MISSING_CODE + _BLANK
+PLANES, CAUSES, CODES, LABELS = "planes", "causes", "codes", "labels"
 
 # The second part's cells begin this far before the first's. A block's halo then lies in blocks that were read before
 # it, so that it can be finished at once, and only strips wait for the next row.
@@ -43,12 +45,13 @@ class Counted:
 
 @dataclass(frozen=True)
 class Differencer:
-    """Makes the scene's difference image, as codes about `centre`."""
+    """Makes the scene's difference image, as codes about `centre`. With a `labeller`, its labels go with them."""
 
     difference: Difference
     centre: float
     tiling: Tiling
     thumbnail: Thumbnail | None
+    labeller: Labeller | None = None
 
     @property
     def _led(self) -> Tiling:
@@ -57,12 +60,13 @@ class Differencer:
     def tasks(self, readings: list[Reading], keep: bool) -> tuple[list[Task], Blocks]:
         """Every task of the pass, in order, and the image that they leave. `readings` are of the tiling's blocks."""
         first = {reading.load.windows[0]: reading.task("planes", self._planes) for reading in readings}
-        planes = Blocks((PLANES, CAUSES), self.tiling, first)
+        labels = [LABELS] if self.labeller else []
+        planes, size = Blocks((PLANES, CAUSES, *labels), self.tiling, first), (2 + len(labels)) * keep
         second = {
-            block: Task(CODES, partial(self._codes, block), planes.under(self._wider(block)), 2 * block.size * keep)
+            block: Task(CODES, partial(self._codes, block), planes.under(self._wider(block)), size * block.size)
             for block in self._led.blocks()
         }
-        return [*first.values(), *second.values()], Blocks((CODES,), self._led, second)
+        return [*first.values(), *second.values()], Blocks((CODES, *labels), self._led, second)
 
     def _wider(self, window: Window) -> Window:
         return window.grown(self.difference.halo).clipped(self.tiling.extent)
@@ -71,7 +75,7 @@ class Differencer:
         (patch,), (block,), pieces, glimpses = load(needs), load.windows, [], []
         for cell in self.tiling.cells(block):
             if patch.is_blank(cell):  # most of a sparse mosaic
-                pieces.append(Piece(CAUSES, cell, np.broadcast_to(np.uint8(Cause.MISSING), (1, *cell.shape))))
+                pieces.append(Piece(CAUSES, cell, np.broadcast_to(np.uint8(_BLANK), (1, *cell.shape))))
                 continue
             pixels, causes = patch.read(cell, integers=self.difference.takes_integers).as_pair()
             if self.thumbnail:
@@ -79,6 +83,10 @@ class Differencer:
             if causes is not None:
                 pieces.append(Piece(CAUSES, cell, causes[None]))
             if causes is None or not causes.all():
+                if self.labeller:  # first, since planes may overwrite the pixels
+                    labels = self.labeller.labels(pixels)
+                    labels = labels if causes is None else np.where(causes, np.uint8(NODATA), labels)
+                    pieces.append(Piece(LABELS, cell, labels[None]))
                 pieces.append(Piece(PLANES, cell, self.difference.planes(pixels)))
         return Pieces(pieces, Counted(fills_seen=patch.fills_seen, glimpses=glimpses))
 
@@ -88,7 +96,7 @@ class Differencer:
         everything, filled = np.empty(block.size, np.uint16), 0
         for cell in self._led.cells(block):
             unseen, set_aside = held.assembled(CAUSES, cell, 0), None
-            if unseen is not None and unseen[0, 0, 0] == Cause.MISSING and (unseen == Cause.MISSING).all():
+            if unseen is not None and unseen[0, 0, 0] == _BLANK and (unseen == _BLANK).all():
                 continue
             codes = everything[filled : filled + cell.size].reshape(1, *cell.shape)
             wider, filled = self._wider(cell), filled + cell.size
@@ -99,6 +107,8 @@ class Differencer:
                 if causes is not None:
                     np.copyto(codes, causes + np.uint16(MISSING_CODE), where=causes > 0)
             pieces.append(Piece(CODES, cell, codes))
+            if self.labeller and (labels := held.assembled(LABELS, cell, NODATA)) is not None:
+                pieces.append(Piece(LABELS, cell, labels))
         counts = count(everything[:filled])
         used = np.arange(BINS, dtype=np.uint16)[counts > 0]
         return Pieces(pieces, Counted(used, counts[used]))

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from geochange.core.classing import MapClass
 from geochange.core.pixels import NODATA
 from geochange.grid import Grid
 from geochange.outputs.cog import CogWriter
@@ -42,10 +43,15 @@ class Layer:
 
 LAYERS = {
     "mask": Layer("uint8", NODATA, "change", legend=CHANGE),
+    "classes": Layer("uint8", NODATA, "class", legend=CHANGE),  # each job has its own legend: see `layer_of`
     "difference": Layer("float32", math.nan, "difference"),
     "probability": Layer("float32", math.nan, "probability"),
     "delta": Layer("float32", math.nan, None, reads_scenes=True, is_noisy=True),
 }
+
+
+def layer_of(key: str, classes: Sequence[MapClass]) -> Layer:
+    return replace(LAYERS[key], legend=Legend.of(classes)) if key == "classes" else LAYERS[key]
 
 
 def reads_scenes(names: Iterable[str]) -> bool:

@@ -31,11 +31,14 @@ _TRACING = threading.Lock()  # rasterio's tracer swaps the process's warning fil
 
 @dataclass(frozen=True)
 class BlockOutlines:
-    """A block's piece of each kept region: its outline as WKB in pixel corners, and its sum of probability x area."""
+    """A block's piece of each kept region: its outline as WKB in pixel corners, its sum of probability x area,
+    and the area of each class, as (piece, value).
+    """
 
     window: Window
     shapes: NDArray[np.object_]
     weighted_probability: Doubles
+    class_areas: Doubles
 
 
 def check_polygon_path(path: Path, grid: Grid) -> None:
@@ -49,13 +52,13 @@ def check_polygon_path(path: Path, grid: Grid) -> None:
 
 
 def outline_block(
-    mask: Bytes, probability: Floats, window: Window, verdict: BlockVerdict, areas: Doubles | float
+    mask: Bytes, probability: Floats, classes: Bytes, window: Window, verdict: BlockVerdict, areas: Doubles | float
 ) -> BlockOutlines:
     """`mask` is the block's, before or after `drop_small`; `areas` is what `label_block` was given."""
     import shapely
 
     if not (count := len(verdict.regions)):
-        return BlockOutlines(window, np.empty(0, object), np.empty(0))
+        return BlockOutlines(window, np.empty(0, object), np.empty(0), np.empty((0, 0)))
     labels = kept_labels(mask, verdict)
     corners: list[tuple[float, float]] = []
     ring_ends, part_ends, owners = [0], [0], []
@@ -73,20 +76,31 @@ def outline_block(
     order = np.argsort(owners, kind="stable")
     shapes = shapely.multipolygons(parts[order], indices=np.array(owners)[order])
     weighted = sum_by_label(labels, count, np.multiply(probability, areas, dtype=np.float64))
-    return BlockOutlines(window, shapely.to_wkb(shapes), weighted)
+    width = int(classes.max(where=labels > 0, initial=0)) + 1
+    by_class = sum_by_label(np.where(labels > 0, (labels - 1) * width + classes + 1, 0), count * width, areas)
+    return BlockOutlines(window, shapely.to_wkb(shapes), weighted, by_class.reshape(count, width))
 
 
 class PolygonWriter:
-    """One feature for each region, with `area_m2` (empty for a plain image) and `mean_probability`."""
+    """One feature for each region, with `area_m2` (empty for a plain image), `mean_probability` and `class`.
+
+    `names` are those of the classes, by value.
+    """
 
     def __init__(
-        self, path: Path, grid: Grid, verdicts: Mapping[Window, BlockVerdict], *, shown_as: Path | None = None
+        self,
+        path: Path,
+        grid: Grid,
+        verdicts: Mapping[Window, BlockVerdict],
+        names: Mapping[int, str],
+        *,
+        shown_as: Path | None = None,
     ) -> None:
-        self._grid, self._awaited = grid, dict(verdicts)
+        self._grid, self._awaited, self._names = grid, dict(verdicts), names
         self._has_areas = PixelAreas.of(grid) is not None
         self._layer = _layer_writer(path, grid, shown_as or Path(path.name))
-        self._pieces: defaultdict[int, list[tuple[Any, float]]] = defaultdict(list)
-        self._batch: list[tuple[tuple[Any, ...], float, float]] = []
+        self._pieces: defaultdict[int, list[tuple[Any, float, Doubles]]] = defaultdict(list)
+        self._batch: list[tuple[tuple[Any, ...], float, float, str]] = []
         self._batch_vertices = 0
         self._seams = sorted({window.left for window in verdicts}), sorted({window.top for window in verdicts})
         self._lock = threading.Lock()
@@ -105,11 +119,13 @@ class PolygonWriter:
         with self._lock:
             verdict = self._awaited.pop(outlines.window)
             found = verdict.regions, verdict.areas, verdict.pieces, shapes, outlines.weighted_probability
-            for region, area, count, shape, weighted in zip(*(column.tolist() for column in found), strict=True):
-                self._pieces[region].append((shape, weighted))
+            by_class = np.zeros((len(shapes), max(self._names) + 1))
+            by_class[:, : outlines.class_areas.shape[1]] = outlines.class_areas
+            for region, area, count, shape, weighted, own in zip(*(c.tolist() for c in found), by_class, strict=True):
+                self._pieces[region].append((shape, weighted, own))
                 if len(self._pieces[region]) == count:
-                    pieces, sums = zip(*self._pieces.pop(region), strict=True)
-                    self._batch.append((pieces, area, sum(sums) / area))
+                    pieces, sums, classes = zip(*self._pieces.pop(region), strict=True)
+                    self._batch.append((pieces, area, sum(sums) / area, self._names[int(np.sum(classes, 0).argmax())]))
             self._batch_vertices += int(shapely.get_num_coordinates(shapes).sum())
             if self._batch_vertices > _BATCH_VERTICES:
                 self._flush()
@@ -126,8 +142,8 @@ class PolygonWriter:
 
         from geochange.outputs.stitching import stitched
 
-        shapes, areas, means = np.array([(p[0], *rest) for p, *rest in self._batch], object).reshape(-1, 3).T
-        if split := {place: pieces for place, (pieces, _, _) in enumerate(self._batch) if len(pieces) > 1}:
+        shapes, areas, means, names = np.array([(p[0], *rest) for p, *rest in self._batch], object).reshape(-1, 4).T
+        if split := {place: pieces for place, (pieces, *_) in enumerate(self._batch) if len(pieces) > 1}:
             regions = np.repeat(np.arange(len(split)), [len(pieces) for pieces in split.values()])
             pieces = np.array([piece for pieces in split.values() for piece in pieces], object)
             shapes[list(split)] = stitched(pieces, regions, self._seams)
@@ -135,6 +151,7 @@ class PolygonWriter:
         fields = {
             "area_m2": areas.astype(float) if self._has_areas else np.full(len(areas), np.nan),
             "mean_probability": means.astype(float).round(6),
+            "class": names,
         }
         self._layer.append(shapes, fields)
         self._batch, self._batch_vertices = [], 0

@@ -23,6 +23,7 @@ from geochange.outputs.scratch import (
     folder_locked,
     signals_deferred,
 )
+from geochange.outputs.styles import is_untouched
 from geochange.sources.aliases import alias, legible
 
 
@@ -70,7 +71,8 @@ class Staging:
         """Publish `text` as `path` along with `target`.
 
         One named after the whole target (change.tif.aux.xml) is the target's own and is replaced with it. Any other
-        (change.qml) may be the user's work or another layer's, so it is only ever added.
+        (change.qml) may be the user's work or another layer's, so it is only added, or replaces a style that
+        geochange wrote and nobody edited.
         """
         draft = self.draft(target).with_name(path.name)
         with writing(path):
@@ -110,6 +112,8 @@ class Staging:
                         self._set_aside(stale, target, undo)
                 for path, draft in self._sidecars[target].items():
                     if place_of(path) not in self._places:
+                        if is_untouched(path):
+                            self._set_aside(path, target, undo)
                         with suppress(FileExistsError):
                             _add(draft, path, undo)
                 if self._overwrite and os.path.lexists(target):

@@ -1,11 +1,11 @@
 """A batch's table of results, with a row for each pair."""
 
-import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from geochange.outputs.refusals import check_targets
 from geochange.outputs.staging import Staging
+from geochange.outputs.tables import write_csv
 from geochange.results import Failure, Summary
 
 _COLUMNS = (
@@ -13,7 +13,6 @@ _COLUMNS = (
     "changed_pixels", "unchanged_pixels", "nodata_pixels", "mask", "error", "notes",
 )  # fmt: skip
 _HEADERS = ",".join(_COLUMNS), ",".join(_COLUMNS[:-1])  # 0.1.0 wrote no notes
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def check_table(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
@@ -27,10 +26,7 @@ def check_table(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
 
 def write_table(path: Path, outcomes: Sequence[Summary | Failure]) -> None:
     with Staging([path], inputs=(), overwrite=True) as staging:
-        with staging.draft(path).open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-            writer = csv.DictWriter(file, _COLUMNS, extrasaction="ignore")
-            writer.writeheader()
-            writer.writerows({key: _as_text(value) for key, value in _row(outcome).items()} for outcome in outcomes)
+        write_csv(staging.draft(path), _COLUMNS, map(_row, outcomes), "utf-8")
         staging.commit()
 
 
@@ -39,8 +35,3 @@ def _row(outcome: Summary | Failure) -> dict[str, object]:
         return outcome.as_dict() | {"error": " ".join(outcome.error.split())}
     pixels = {f"{kind}_pixels": count for kind, count in outcome.pixels.items()}
     return outcome.as_dict() | pixels | {"mask": outcome.outputs.get("mask"), "notes": " ".join(outcome.notes)}
-
-
-def _as_text(value: object) -> object:
-    """A spreadsheet would run a name that looks like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value

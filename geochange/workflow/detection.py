@@ -18,7 +18,8 @@ from geochange.engine.runners import open_runner
 from geochange.errors import PipelineError
 from geochange.grid import Window
 from geochange.outputs.layers import LAYERS
-from geochange.results import Summary, in_words, percent
+from geochange.results import Summary, ZoneAreas, in_words, percent
+from geochange.workflow.areas import zone_areas
 from geochange.workflow.faults import explained
 from geochange.workflow.fit import Fitted
 from geochange.workflow.job import Order
@@ -93,6 +94,23 @@ class Detection:
         return self._layer("mask")
 
     @cached_property
+    def classes(self) -> xr.DataArray:
+        """0 unchanged, 255 not seen, and otherwise the class. `attrs["classes"]` has the name of each value."""
+        layer = self._layer("classes")
+        layer.attrs["classes"] = {one.value: one.name for one in self._fitted.measured.labeller.classes}
+        return layer
+
+    @cached_property
+    @explained()
+    def areas(self) -> ZoneAreas:
+        """Square metres by zone and then by class, as in `output.areas`. The first use classifies the scene."""
+        plan = self._fitted.plan
+        if plan.areas is None:
+            raise PipelineError("areas needs georeferenced images, since plain ones have no areas.")
+        tally = self._tally if plan.counts_classes else self._tallied(["census"])
+        return zone_areas(plan, self._fitted.measured.labeller.classes, tally.census)
+
+    @cached_property
     def difference(self) -> xr.DataArray:
         """The image that was fitted, in the units of `threshold`."""
         return self._layer("difference")
@@ -127,6 +145,8 @@ class Detection:
         self,
         mask: File,
         *,
+        classes: File | None = None,
+        areas: File | None = None,
         difference: File | None = None,
         probability: File | None = None,
         delta: File | None = None,
@@ -141,8 +161,10 @@ class Detection:
 
         Parameters
         ----------
-        mask, difference, probability, delta
+        mask, classes, difference, probability, delta
             The layers of those names, each as a Cloud-Optimized GeoTIFF.
+        areas
+            The area of each class in each zone, as CSV.
         polygons
             The changed regions, as a GeoPackage or GeoJSON.
         plot
@@ -190,7 +212,9 @@ class Detection:
                 f"  threshold  {self.threshold:.5g} (changed class: prior {changed.prior:.3g}, mean {changed.mean:.5g})"
             ]
         lines += [f"  note       {note}" for note in self.notes]
-        return "\n".join([*lines, "  .mask .difference .probability .delta .summary .plot() .write(path)"])
+        return "\n".join(
+            [*lines, "  .mask .classes .areas .difference .probability .delta .summary .plot() .write(path)"]
+        )
 
     @cached_property
     @explained()
@@ -204,7 +228,10 @@ class Detection:
     @cached_property
     @explained()
     def _tally(self) -> Tally:
-        plan, tasks = self._fitted.plan, self._fitted.tasks(["thumbnail"], self._verdicts)
+        return self._tallied(["thumbnail", *["census"] * self._fitted.plan.counts_classes])
+
+    def _tallied(self, wanted: list[str]) -> Tally:
+        plan, tasks = self._fitted.plan, self._fitted.tasks(wanted, self._verdicts)
         tally = Tally.with_thumbnails(plan.frame)
         with open_runner(plan.job.compute) as runner:
             runner.run("classify", list(tasks.values()), tally.add)
@@ -213,7 +240,7 @@ class Detection:
     def _layer(self, name: str) -> xr.DataArray:
         from geochange.engine.lazy import lazy_layer
 
-        plan, tasks = self._fitted.plan, self._fitted.tasks([name], self._verdicts if name == "mask" else {})
+        plan, tasks = self._fitted.plan, self._fitted.tasks([name], self._verdicts if LAYERS[name].legend else {})
         return lazy_layer(name, tasks, _only_layer, LAYERS[name], bands_of(plan, name), plan.grid, plan.arrays.values())
 
 

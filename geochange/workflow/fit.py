@@ -9,6 +9,7 @@ import numpy as np
 
 from geochange.allocator import return_freed_memory
 from geochange.core.classified import Stages
+from geochange.core.classing import Labeller, labeller_for
 from geochange.core.detector import Decision, Difference, decide, learn
 from geochange.core.histogram import BINS, Histogram, centre_of
 from geochange.core.mosaic import Mosaic
@@ -18,7 +19,7 @@ from geochange.core.shift import Shift, measure_shift
 from geochange.cube.reader import Cube
 from geochange.engine.classifying import Classifier
 from geochange.engine.decoding import Decoder
-from geochange.engine.differencing import Counted, Differencer
+from geochange.engine.differencing import LABELS, Counted, Differencer
 from geochange.engine.runners import Runner
 from geochange.engine.sampling import Sample, Sampler, evenly
 from geochange.engine.tasks import Task, single_threaded
@@ -42,6 +43,7 @@ class Measured:
     cube: Cube  # the plan's, which now knows its fill and its shift
     decoder: Decoder
     difference: Difference
+    labeller: Labeller
     centre: float
     codes: Blocks
     histogram: Histogram
@@ -65,8 +67,12 @@ class Fitted:
 
     def tasks(self, wanted: Iterable[str], verdicts: Mapping[Window, BlockVerdict]) -> dict[Window, Task]:
         """The second pass: for each block of the output, the task that makes what is `wanted` of it."""
-        measured = self.measured
-        return self._classifier(wanted).tasks(measured.codes, measured.cube, measured.decoder, verdicts)
+        measured, classifier, codes = self.measured, self._classifier(wanted), self.measured.codes
+        if classifier.needs_labels and LABELS not in codes.names:  # classes that were asked for after the first pass
+            tiling = replace(codes.tiling, lead=0)
+            again = Differencer(measured.difference, measured.centre, tiling, None, measured.labeller)
+            codes = again.tasks(measured.decoder.plan(measured.cube, tiling.blocks()), keep=False)[1]
+        return classifier.tasks(codes, measured.cube, measured.decoder, verdicts)
 
     def find_regions(self, runner: Runner) -> dict[Window, BlockVerdict]:
         """Which regions are whole and large enough. They have no halo, so they take a pass of their own."""
@@ -75,8 +81,10 @@ class Fitted:
         return join_regions(blocks, self.plan.job.min_area_m2 or 0.0)
 
     def _classifier(self, wanted: Iterable[str]) -> Classifier:
-        plan, stages = self.plan, Stages(self.measured.difference, self.measured.centre, self.decision)
-        return Classifier(stages, self.measured.codes.tiling, plan.frame, plan.outline, plan.areas, frozenset(wanted))
+        plan, measured, zones = self.plan, self.measured, self.plan.zones.placed if self.plan.zones else None
+        stages = Stages(measured.difference, measured.centre, self.decision, measured.labeller)
+        place = measured.codes.tiling, plan.frame, plan.outline, plan.areas
+        return Classifier(stages, *place, frozenset(wanted), plan.has_clipped_edges, zones)
 
 
 def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
@@ -89,6 +97,8 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
         if isinstance(difference, Mosaic):
             difference = _learn(plan, sample := sampler.denser(sample))
         centre = _centre(plan, difference, sample)
+        own = (plan.job.classes.breaks, plan.job.classes.names) if plan.job.classes else ((), ())
+        labeller = labeller_for(sample.windows, plan.recipe, difference, *own)
     cube = sample.cube
     del sample  # it would otherwise add to the peak of the pass
     if cube.grid.window.size > _LARGE_PIXELS:
@@ -108,7 +118,8 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
 
     tiling, reads_again = Tiling.of(cube, plan.job.compute.chunk, runner), reads_scenes(plan.job.output.paths())
     readings = decoder.plan(cube, tiling.blocks(), keep=keep and reads_again)
-    tasks, codes = Differencer(difference, centre, tiling, thumbnail).tasks(readings, keep)
+    differencer = Differencer(difference, centre, tiling, thumbnail, labeller if plan.counts_classes and keep else None)
+    tasks, codes = differencer.tasks(readings, keep)
     runner.run("difference", tasks, add)
     if not (keep and reads_again):
         decoder.release()
@@ -120,7 +131,7 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     fills = [
         [f.value for f in date.fills if str(f) in seen] for date, seen in zip(cube.scenes, fills_seen, strict=True)
     ]
-    return Measured(plan, cube, decoder, difference, centre, codes, histogram, shift, fills, notes, glimpse)
+    return Measured(plan, cube, decoder, difference, labeller, centre, codes, histogram, shift, fills, notes, glimpse)
 
 
 def fit(measured: Measured) -> Fitted:
@@ -133,8 +144,8 @@ def nothing_valid(plan: Plan) -> InputError:
     where = " in the area of interest" if plan.outline else ""
     inputs = " and ".join(date.label for date in plan.dates.values())
     return InputError(
-        f"There is no valid pixel{where} to compare in {inputs}: each is nodata, fill, cloud or without an index.\n"
-        "Check nodata, mask, scale and offset (`geochange check` shows them), or choose clearer dates."
+        f"There is no valid pixel{where} to compare in {inputs}: each is nodata, fill, cloud, excluded or without "
+        "an index.\nCheck nodata, mask, scale and offset (`geochange check` shows them), or choose clearer dates."
     )
 
 

@@ -21,7 +21,7 @@ from geochange.workflow.plan import Plan
 from geochange.workflow.provenance import earlier_summary
 from geochange.workflow.targets import check_formats, least_seen, require_room
 
-_OF_ONE_RUN = ("status", "name", "outputs")
+_OF_ONE_RUN = ("status", "name", "outputs", "classes")  # classes are counted only if an output needs them
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Order:
             targets = {
                 key: path for key, path in wanted.items() if not _is_current(key, path, mask, earlier, fingerprint)
             }
+            if "classes" in wanted.keys() - targets.keys():  # it may have been added after the mask was written
+                earlier = _written_as("classes", wanted["classes"], fingerprint) or earlier
             earlier = replace(earlier, name=plan.job.name, outputs={key: str(path) for key, path in wanted.items()})
         staging = Staging(list(targets.values()), inputs=inputs, overwrite=overwrite)
         require_room(plan, targets, least_seen(plan))

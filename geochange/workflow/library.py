@@ -36,6 +36,7 @@ Keys: TypeAlias = Mapping[str, Any]
 Date: TypeAlias = "str | os.PathLike[str] | Keys | xr.DataArray | xr.Dataset | ArrayLike | None"
 Bands: TypeAlias = int | str | Sequence[int | str] | Mapping[str, int | str]
 Area: TypeAlias = str | os.PathLike[str] | Sequence[float] | Keys
+Source: TypeAlias = str | os.PathLike[str] | Keys
 
 __all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
 
@@ -50,6 +51,7 @@ def detect(
     image: Date = None,
     bands: Bands | None = None,
     aoi: Area | None = None,
+    exclude: Source | Sequence[Source] | None = None,
     sar: SarUnit | None = None,
     preset: Literal["bruzzone2000"] | None = None,
     coregister: Literal["auto", "none"] | None = None,
@@ -59,6 +61,8 @@ def detect(
     decision: Keys | None = None,
     context: Keys | None = None,
     min_area_m2: float | None = None,
+    classes: Keys | None = None,
+    zones: Source | None = None,
     output: Keys | None = None,
     compute: Keys | None = None,
     name: str | None = None,
@@ -77,6 +81,8 @@ def detect(
         The bands to compare: numbers from 1, names, or names for numbers, as in `{"red": 4}`.
     aoi
         The area to map: a vector file, or west, south, east and north.
+    exclude
+        Ground to leave out: polygons, or rasters with a rule, as in `{"path": "slope.tif", "above": 5}`.
     sar
         The unit of radar images. It selects the log-ratio.
     preset
@@ -95,6 +101,10 @@ def detect(
         `beta`, the weight of each neighbour's label.
     min_area_m2
         Smaller changed regions are dropped.
+    classes
+        Your own classes of delta: `breaks` and `names`.
+    zones
+        Polygons in which areas are added up: a path, or `path` and `field`.
     output
         Files to write at once, with the keys of `Detection.write`.
     compute

@@ -59,7 +59,8 @@ def as_dataset(plan: Plan, cube: Cube, tiling: Tiling, sampled: Decoder) -> xr.D
     blocks, dates = plan.grid.window.split(*tiling.output_block), {}
     files = tuple(map(str, plan.local_inputs))
     for role, scene in zip(plan.dates, cube.scenes, strict=True):
-        readings = Decoder(plan.arrays).plan(Cube((scene,)), [block.moved(*plan.frame[:2]) for block in blocks])
+        alone = replace(cube, scenes=(scene,))
+        readings = Decoder(plan.arrays).plan(alone, [block.moved(*plan.frame[:2]) for block in blocks])
         tasks = {
             block: reading.task(role, partial(_values, block, tiling, plan.outline))
             for block, reading in zip(blocks, readings, strict=True)
@@ -68,7 +69,7 @@ def as_dataset(plan: Plan, cube: Cube, tiling: Tiling, sampled: Decoder) -> xr.D
             role, tasks, attrgetter("facts"), _VALUES, plan.band_labels, plan.grid, plan.arrays.values()
         )
         date.encoding[OPENED] = Opened(files, date.data.name)
-        if not (plan.arrays or plan.outline):
+        if not (plan.arrays or plan.outline or cube.exclusion):
             date.encoding[OPENED] = OpenedScene(files, date.data.name, scene, grid_of(date, role), sampled.kept)
     return xr.Dataset(dates)
 

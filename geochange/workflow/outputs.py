@@ -12,11 +12,13 @@ from dask.system import CPU_COUNT
 from geochange.engine.classifying import Finished
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
-from geochange.outputs.layers import LAYERS
+from geochange.outputs.class_tag import class_tag
+from geochange.outputs.layers import LAYERS, layer_of
 from geochange.outputs.polygons import PolygonWriter
 from geochange.outputs.staging import Staging
 from geochange.results import Summary
 from geochange.workflow import provenance
+from geochange.workflow.areas import write_areas, zone_areas
 from geochange.workflow.fit import Fitted
 from geochange.workflow.summary import Tally, summarise
 from geochange.workflow.targets import PICTURES, bands_of
@@ -34,17 +36,22 @@ def draft_outputs(
     plan, has_pictures = fitted.plan, bool(targets.keys() & PICTURES)
     verdicts = fitted.find_regions(runner) if plan.job.min_area_m2 or "polygons" in targets else {}
     tally = Tally.with_thumbnails(plan.frame) if has_pictures else Tally()
-    tasks = fitted.tasks([*targets, "thumbnail"] if has_pictures else targets, verdicts)
+    tasks = fitted.tasks([*targets, *["thumbnail"] * has_pictures, *["census"] * plan.counts_classes], verdicts)
+    classes = fitted.measured.labeller.classes
+    layers = {key: layer_of(key, classes) for key in targets if key in LAYERS}
 
     with ExitStack() as stack:
         rasters = {
-            key: stack.enter_context(LAYERS[key].writer(staging.draft(path), plan.grid, bands_of(plan, key), path))
+            key: stack.enter_context(layers[key].writer(staging.draft(path), plan.grid, bands_of(plan, key), path))
             for key, path in targets.items()
-            if key in LAYERS
+            if key in layers
         }
         polygons = None
         if path := targets.get("polygons"):
-            polygons = stack.enter_context(PolygonWriter(staging.draft(path), plan.grid, verdicts, shown_as=path))
+            names = {one.value: one.name for one in classes}
+            polygons = stack.enter_context(
+                PolygonWriter(staging.draft(path), plan.grid, verdicts, names, shown_as=path)
+            )
 
         def store(block: Finished) -> None:
             tally.add(block)
@@ -56,16 +63,19 @@ def draft_outputs(
         runner.run("classify", list(tasks.values()), store, bulky=True)
         summary = summarise(fitted, tally)
         tags = provenance.tags(plan.job, summary, fingerprint)
-        for done, raster in enumerate(rasters.values()):
+        for done, (key, raster) in enumerate(rasters.items()):
             observer.advanced("write", done, len(targets))
-            raster.finish(tags, min(runner.threads, CPU_COUNT))
+            raster.finish(tags | (class_tag(classes) if key == "classes" else {}), min(runner.threads, CPU_COUNT))
         observer.advanced("write", len(rasters), len(targets))
         if polygons:
             polygons.finish()
 
     for key in rasters:
-        for path, text in legend.sidecars(targets[key]).items() if (legend := LAYERS[key].legend) else ():
+        for path, text in legend.sidecars(targets[key]).items() if (legend := layers[key].legend) else ():
             staging.sidecar(targets[key], path, text)
+    table = zone_areas(plan, classes, tally.census)
+    if path := targets.get("areas"):
+        write_areas(staging.draft(path), table)
     if path := targets.get("summary"):
         staging.draft(path).write_text(json.dumps(summary.as_dict(), indent=2) + "\n")
     if has_pictures:

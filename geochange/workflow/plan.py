@@ -15,6 +15,7 @@ from geochange.config.schema import Job
 from geochange.config.secrets import redact
 from geochange.core.fill import Fill, fill_candidates
 from geochange.core.recipe import Recipe
+from geochange.cube.exclusion import Exclusion
 from geochange.cube.grids.areas import PixelAreas
 from geochange.cube.grids.overlap import common_grid, refuse_unrelated
 from geochange.cube.reader import Cube, SceneReader
@@ -27,6 +28,7 @@ from geochange.version import VERSION
 
 if TYPE_CHECKING:
     from geochange.cube.grids.aoi import Outline
+    from geochange.cube.grids.zones import ZoneMap
     from geochange.engine.decoding import Tile
     from geochange.engine.tasks import Task
     from geochange.sources.arrays import ArrayInput
@@ -45,6 +47,7 @@ class Plan:
     signatures: Signatures
     arrays: Mapping[str, ArrayInput]  # by the names of their rasters
     decoded: Mapping[Tile, Task]  # the tiles that open_pair sampled
+    zones: ZoneMap | None = None  # on the output's grid
 
     @property
     def grid(self) -> Grid:
@@ -54,6 +57,17 @@ class Plan:
     @cached_property
     def areas(self) -> PixelAreas | None:
         return PixelAreas.of(self.grid)
+
+    @property
+    def counts_classes(self) -> bool:
+        """A plain mask is spared the time that classes take."""
+        job = self.job
+        return bool(job.classes or job.zones or job.output.paths().keys() & {"classes", "areas", "polygons", "report"})
+
+    @property
+    def has_clipped_edges(self) -> bool:
+        """Whether ground that no date holds lies outside the map. In an area of interest it is wanted, and unseen."""
+        return not (self.outline or self.job.image)
 
     @property
     def recipe(self) -> Recipe:
@@ -133,14 +147,34 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
 
         if isinstance(array.opened, OpenedScene) and (behind := array.opened.behind(array, readers[role])):
             readers[role], dates[role], decoded = behind, behind.scene, {**decoded, **array.opened.decoded}
-    cube = Cube(tuple(readers.values()))
+    exclusion = Exclusion.of(job.exclude, scene, next(iter(dates.values())).rasters[0]) if job.exclude else None
+    cube = Cube(tuple(readers.values()), exclusion)
+    zones, zone_files = _zones(job, scene.cropped(frame))
+    files += [*(exclusion.files if exclusion else ()), *zone_files]
     signatures = {name: found for group in cube.groups for name, found in group.raster.signatures.items()}
     signatures |= signatures_of(name for name in files if name not in signatures)
     by_name = {array.raster.path: array for array in arrays.values()}
-    plan = Plan(job, dates, cube, frame, outline, tuple(files), signatures, by_name, decoded)
+    plan = Plan(job, dates, cube, frame, outline, tuple(files), signatures, by_name, decoded, zones)
     if job.min_area_m2 and plan.areas is None:
         raise PipelineError("min_area_m2 needs georeferenced images, since plain ones have no areas. Remove it.")
+    if job.classes and len(plan.band_names) > 1 and not (job.sar or job.difference.index):
+        raise PipelineError(
+            f"classes.breaks needs one delta, but {len(plan.band_names)} bands are compared.\n"
+            "Give a target or an index, or choose one band."
+        )
     return plan
+
+
+def _zones(job: Job, grid: Grid) -> tuple[ZoneMap | None, list[str]]:
+    """The zones, and the files that they were read from."""
+    if not job.zones:
+        return None, []
+    from geochange.cube.grids.aoi import files_of
+    from geochange.cube.grids.zones import ZoneMap
+
+    if PixelAreas.of(grid) is None:
+        raise PipelineError("zones needs georeferenced images, since plain ones have no areas. Remove it.")
+    return ZoneMap.of(job.zones, grid), files_of(job.zones.path)
 
 
 def _fill_candidates(date: Scene, job: Job) -> tuple[Fill, ...]:
@@ -151,7 +185,7 @@ def _fill_candidates(date: Scene, job: Job) -> tuple[Fill, ...]:
 
 def named_inputs(job: Job) -> list[Path]:
     """The files that a job names, whether or not they can be opened."""
-    names = [job.aoi]
+    names = [job.aoi, *(file.path for file in (*job.exclude, job.zones) if file)]
     for source in filter(None, (job.before, job.after, job.image)):
         names += [source.path, source.mask.path if isinstance(source.mask, Mask) else None]
         names += map(str, source.bands.values()) if isinstance(source.bands, dict) and not source.path else []

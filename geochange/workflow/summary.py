@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from geochange.core.pixels import NODATA
 from geochange.core.validity import Cause
-from geochange.engine.classifying import Finished
+from geochange.engine.census import Census
+from geochange.engine.classifying import OUTSIDE_IMAGES, Finished
 from geochange.engine.thumbnail import Thumbnail
 from geochange.grid import Window
 from geochange.results import Summary
 from geochange.version import VERSION
 from geochange.workflow import wording
+from geochange.workflow.areas import class_totals
 from geochange.workflow.fit import Fitted, nothing_valid
 
 
@@ -28,16 +30,20 @@ class Tally:
     changed_area: float = 0.0
     nodata_by_cause: Counter[str] = field(default_factory=Counter)
     thumbnails: dict[str, NDArray[Any]] = field(default_factory=dict)
+    census: Census = field(default_factory=Census)
 
     @classmethod
     def with_thumbnails(cls, frame: Window) -> Tally:
         blank = Thumbnail(frame).blank
-        return cls(thumbnails={"mask": blank(NODATA, np.uint8), "difference": blank(np.nan, np.float32)})
+        maps = {name: blank(NODATA, np.uint8) for name in ("mask", "classes")}
+        return cls(thumbnails=maps | {"difference": blank(np.nan, np.float32), "outside": blank(False, bool)})
 
     def add(self, block: Finished) -> None:
         self.changed += block.changed
         self.changed_area += block.changed_area
         self.nodata_by_cause += block.nodata_by_cause
+        if block.census:
+            self.census.add(block.census)
         for name, (place, values) in block.glimpses.items():
             self.thumbnails[name][place.slices] = values
 
@@ -79,6 +85,8 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
         notes=notes,
         version=VERSION,
         outputs={key: str(path) for key, path in plan.job.output.paths().items()},
+        classes=class_totals(plan, measured.labeller.classes, tally.census) if tally.census.pixels else [],
+        outside_images=tally.nodata_by_cause[OUTSIDE_IMAGES] if plan.has_clipped_edges else 0,
     )
 
 

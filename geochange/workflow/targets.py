@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+from geochange.cube.grids.areas import PixelAreas
 from geochange.errors import OutputError
 from geochange.grid import Grid
 from geochange.outputs.layers import LAYERS
@@ -18,6 +19,7 @@ _FORMATS = {
     **dict.fromkeys(LAYERS, ("a GeoTIFF", (".tif", ".tiff"))),
     "plot": ("a picture", (".png", ".svg", ".pdf", ".jpg", ".jpeg")),
     "report": ("a web page", (".html", ".htm")),
+    "areas": ("a table", (".csv",)),
     "summary": ("JSON", (".json",)),
 }
 # Lower bounds on a draft with its overviews, in bytes for each pixel and band that is not nodata.
@@ -29,6 +31,8 @@ def check_formats(paths: Mapping[str, Path], grid: Grid) -> None:
         if key == "polygons":
             check_polygon_path(path, grid)
             continue
+        if key == "areas" and PixelAreas.of(grid) is None:
+            raise OutputError(f"Cannot write {path}: the images are not georeferenced, so they have no areas.")
         kind, endings = _FORMATS[key]
         if path.suffix.lower() not in endings and not path.is_dir():
             raise OutputError(f"Cannot write {path}: the {key} is {kind}. End its name in {' or '.join(endings)}.")

@@ -59,6 +59,8 @@ def plan_notes(plan: Plan) -> list[str]:
         )
     elif any(_is_cropped(reader) for reader in plan.cube.scenes):
         notes.append("The inputs cover different ground, so only their overlap is mapped.")
+    notes += plan.cube.exclusion.notes if plan.cube.exclusion else ()
+    notes += plan.zones.notes if plan.zones else ()
     if plan.grid.crs is None:
         notes.append("The images have no CRS, so there are no areas.")
     return notes

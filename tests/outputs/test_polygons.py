@@ -31,11 +31,12 @@ def export(path, mask, cut, least=0, crs=UTM, place=PLACE):
     probability = np.random.default_rng(0).uniform(0.5, 1, mask.shape).astype("float32")
     windows = grid.window.split(*cut)
     verdicts = join_regions([label_block(mask[w.slices], w, 100.0) for w in windows], least)
-    with PolygonWriter(path, grid, verdicts) as writer:
+    with PolygonWriter(path, grid, verdicts, {1: "changed"}) as writer:
         for number in np.random.default_rng(0).permutation(len(windows)):
             w = windows[number]
             block = drop_small(mask[w.slices], verdicts[w]) if number % 2 else mask[w.slices]
-            writer.add(pickle.loads(pickle.dumps(outline_block(block, probability[w.slices], w, verdicts[w], 100.0))))
+            outlines = outline_block(block, probability[w.slices], block, w, verdicts[w], 100.0)
+            writer.add(pickle.loads(pickle.dumps(outlines)))
         writer.finish()
     meta, _, shapes, fields = pyogrio.raw.read(path)
     return shapely.from_wkb(shapes), dict(zip(meta["fields"], fields, strict=True)), probability

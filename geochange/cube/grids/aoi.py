@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +16,14 @@ from rasterio.features import rasterize
 from shapely.affinity import translate
 
 from geochange.config.inputs import Box
-from geochange.config.secrets import redact
 from geochange.core.pixels import Flags
+from geochange.cube.grids.features import Features, Placed, Shapes, polygons_in, read_features
 from geochange.cube.grids.longitudes import TURN, is_in_degrees, middle_longitude
 from geochange.cube.grids.overlap import ground_to_pixels, reproject
 from geochange.errors import InputError
 from geochange.grid import SAME_PLACE, Grid, Window
-from geochange.sources.aliases import alias
 from geochange.sources.gdal import applied
-from geochange.sources.vectors import LAYER, vector_in
+from geochange.sources.vectors import LAYER
 
 _MARGIN_AREAS = 10  # the ground learnt from around an area, in multiples of that area
 _LEAST_MARGIN = 64  # pixels; a small plot needs more than its share
@@ -81,7 +80,8 @@ def read_outline(aoi: str | Box, grid: Grid) -> Outline:
     if isinstance(aoi, Box):
         label, (shape, crs) = f"The box {list(aoi.bounds)}", _box(aoi, grid)
     else:
-        label, (shape, crs) = redact(aoi), _vector_file(aoi)
+        features = read_features(aoi, "the area of interest")
+        label, shape, crs = features.label, shapely.union_all(features.polygons), features.crs
     if (crs is None) != (grid.crs is None):
         lacking = f"{label} has no CRS" if crs is None else f"The images have no CRS, but {label} has one"
         raise InputError(f"{lacking}, so the area of interest cannot be placed. Restore the missing CRS (.prj).")
@@ -97,17 +97,37 @@ def placed(shape: shapely.Geometry, crs: str | None, grid: Grid) -> Outline | No
     """Polygons in `crs`, which is WKT, on the grid. None if no part of them has a place near it."""
     if is_in_degrees(crs):
         shape = _on_every_turn(shape)
+    (shape,) = _in_pixels(np.array([shape]), crs, grid)
+    return None if shape is None or shape.is_empty else Outline(shapely.make_valid(shape).buffer(0))
+
+
+def placed_each(features: Features, grid: Grid) -> Placed:
+    """The polygons that reach the grid, each kept apart from the others."""
+    features.refuse_unplaceable(grid)
+    turns = (-TURN, 0, TURN) if is_in_degrees(features.crs) else (0,)
+    copies = [shapely.transform(features.polygons, partial(np.add, [turn, 0])) for turn in turns]
+    polygons, index = polygons_in(_in_pixels(np.concatenate(copies), features.crs, grid))
+    return Placed(polygons, np.tile(features.owners, len(turns))[index]).near(grid.window)
+
+
+def _in_pixels(shapes: Shapes, crs: str | None, grid: Grid) -> Shapes:
+    """Their parts around the grid. A shape that has no place in its projection becomes None."""
     if crs == grid.crs:
-        points = np.array(~grid.transform @ tuple(shapely.get_coordinates(shape).T))
+        points = np.array(~grid.transform @ tuple(shapely.get_coordinates(shapes).T))
     else:
         # In degrees, a grid's longitudes hold in any datum, and their turn is the one that counts.
         both = is_in_degrees(crs) and is_in_degrees(grid.crs)
-        shape = shapely.intersection(shape, _footprint(grid, 0.02)) if both else _near(shape, crs, grid)
-        shape = shapely.segmentize(shape, shape.length / 2000 or 1)  # a straight side is a curve in another projection
-        points = ground_to_pixels(shapely.get_coordinates(shape).T, crs, grid)
-    if not points.size or not np.isfinite(points).all():
-        return None
-    return Outline(shapely.make_valid(shapely.set_coordinates(shape, points.T)).buffer(0))
+        shapes = shapely.intersection(shapes, _footprint(grid, 0.02)) if both else _near(shapes, crs, grid)
+        if shapely.is_empty(shapes).all():
+            return shapes
+        # A straight side is a curve in another projection. One length for all keeps neighbours' sides together.
+        west, south, east, north = shapely.total_bounds(shapes)
+        longest = min(east - west + north - south, shapely.length(shapes).sum() / 2) / 1000
+        shapes = shapely.segmentize(shapes, longest or 1)
+        points = ground_to_pixels(shapely.get_coordinates(shapes).T, crs, grid)
+    moved: Shapes = shapely.set_coordinates(shapes.copy(), np.nan_to_num(points.T))
+    moved[shapely.get_coordinates(shapes, return_index=True)[1][~np.isfinite(points).all(axis=0)]] = None
+    return moved
 
 
 def _on_every_turn(shape: shapely.Geometry) -> shapely.Geometry:
@@ -125,7 +145,7 @@ def _footprint(grid: Grid, margin: float = 0) -> shapely.Geometry:
     return shapely.clip_by_rect(footprint.buffer(margin, join_style="mitre"), west, -90, east, 90)
 
 
-def _near(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry:
+def _near(shape: Shapes, crs: str | None, grid: Grid) -> Shapes:
     """The part of `shape` around the grid. The far parts of a country may have no place in the grid's projection."""
     around = grid.window.grown(max(grid.window.shape) // 20 + 2)
     cols, rows = np.meshgrid(np.linspace(around.left, around.right, 41), np.linspace(around.top, around.bottom, 41))
@@ -140,7 +160,7 @@ def _near(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geome
             return shape
         end = TURN / 2 if is_in_degrees(crs) else width
         parts = [shapely.box(xs[xs > 0].min(), south, end, north), shapely.box(-end, south, xs[xs < 0].max(), north)]
-    return shapely.intersection(shape, shapely.union_all(parts))
+    return np.asarray(shapely.intersection(shape, shapely.union_all(parts)))
 
 
 def _box(box: Box, grid: Grid) -> tuple[shapely.Geometry, str | None]:
@@ -160,30 +180,3 @@ def _wkt(crs: str) -> str:
             return str(CRS.from_user_input(crs).to_wkt())
     except CRSError:
         raise InputError(f"The area of interest's CRS, {crs}, is not known. Give one such as EPSG:4326.") from None
-
-
-def _vector_file(aoi: str) -> tuple[shapely.Geometry, str | None]:
-    import pyogrio
-    import pyogrio.raw
-
-    path, _, layer = aoi.partition(LAYER)
-    inner = alias(vector_in(path, layer))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            layers = [layer] if layer else _area_layers(pyogrio.list_layers(inner))
-            if len(layers) > 1:
-                names = ", ".join(layers)
-                raise InputError(redact(f"{path} has several layers ({names}). Choose one: {path}{LAYER}{layers[0]}"))
-            meta, _, shapes, _ = pyogrio.raw.read(inner, layer=layers[0] if layers else 0, columns=[], force_2d=True)
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise InputError(redact(f"Cannot read the area of interest {path}: {error}")) from None
-    found = shapely.from_wkb([] if shapes is None else shapes, on_invalid="ignore")
-    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(found)))
-    polygons = parts[shapely.area(parts) > 0]
-    if not polygons.size:
-        raise InputError(f"{redact(path)} holds no polygon. An area of interest needs one; buffer points or lines.")
-    return shapely.union_all(polygons), _wkt(meta["crs"]) if meta["crs"] else None
-
-
-def _area_layers(layers: np.ndarray) -> list[str]:
-    return [name for name, kind in layers if kind and not any(word in kind for word in ("Point", "Line"))]

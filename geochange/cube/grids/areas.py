@@ -12,7 +12,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
-from geochange.core.pixels import Flags
+from geochange.core.pixels import Bytes, Flags
 from geochange.cube.grids.overlap import reproject
 from geochange.grid import Grid, Window
 
@@ -22,6 +22,7 @@ _RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.694_379_990_14e-3
 _TOLERANCE = 1e-4  # of a typical pixel's area
 _MOST_NODES = 20_000
 _LARGEST_CELL = 256, 512
+_FEWEST_COUNTED = 4096  # pixels in a cell; smaller ones are quicker weighted one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,17 @@ class PixelAreas:
         counts = np.diff(np.diff(running, axis=0), axis=1)
         return float((areas.ravel() * counts.ravel()).sum())
 
+    def by_value(self, values: Bytes, window: Window, where: Flags | None = None) -> Doubles:
+        """The area of each of the 256 values in `values`, which covers `window`, over the true pixels of `where`."""
+        if self.cell[0] * self.cell[1] < _FEWEST_COUNTED:
+            weights = self.weights(window) if where is None else self.weights(window) * where
+            return np.bincount(values.ravel(), weights.ravel(), 256).astype(np.float64)
+        (areas, rows, cols), sums = self._cells(window), np.zeros(256)
+        for (row, col), area in np.ndenumerate(areas):
+            cell = np.s_[rows[row] : rows[row + 1], cols[col] : cols[col + 1]]
+            sums += area * count_values(values[cell], None if where is None else where[cell])
+        return sums
+
     def weights(self, window: Window) -> Doubles:
         """The area of each pixel of `window`."""
         areas, rows, cols = self._cells(window)
@@ -74,6 +86,18 @@ class PixelAreas:
             share = np.expand_dims(place - below, 1 - axis)
             areas = areas.take(below, axis) * (1 - share) + areas.take(below + 1, axis) * share
         return np.rint(areas / self.quantum) * self.quantum, edges[0], edges[1]
+
+
+def count_values(values: Bytes, where: Flags | None = None) -> Doubles:
+    """How often each of the 256 occurs. OpenCV counts in float32, which is exact for a cell."""
+    counts = np.zeros(256)
+    for cell in Window(0, 0, *values.shape).split(*_LARGEST_CELL):
+        part, chosen = values[cell.slices], None if where is None else where[cell.slices].view(np.uint8)
+        if chosen is None and not part.any():
+            counts[0] += part.size
+        else:
+            counts += cv2.calcHist([part], [0], chosen, [256], [0, 256]).ravel()
+    return counts
 
 
 def _cell_side(nodes: Doubles, shape: tuple[int, int], axis: int) -> int:
