@@ -63,7 +63,7 @@ def heading(*names: str) -> None:
 
 def routes(options: argparse.Namespace) -> None:
     paths = inputs.pair(TILE, "four bands")
-    arrays = "[rioxarray.open_rasterio(path, chunks=(-1, 2048, 2048), lock=False) for path in paths]"
+    arrays = "[rioxarray.open_rasterio(p, chunks={'band': -1, 'y': 2048, 'x': 2048}, lock=False) for p in paths]"
     with LocalCluster(n_workers=os.cpu_count(), threads_per_worker=1, processes=True, **LOOPBACK) as cluster:
         commands = {
             "reading": reading_alone(paths),

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 Tile = tuple[Hashable, Window]  # a band group's name, and a window of its raster
 
-_MOST_SAMPLED_BYTES = 2 << 30
+_MARGIN = 1024  # pixels, so that tiles are not cut, and stay the same if a date is shifted
+_MOST_KEPT_BYTES = 4 << 30  # tiles beyond this are decoded again, so that a mosaic cannot fill a disk
 
 
 class Load(NamedTuple):
@@ -55,6 +56,7 @@ class Decoder:
 
     arrays: Mapping[str, ArrayInput]
     kept: dict[Tile, Task] = field(default_factory=dict)
+    _kept_bytes: int = 0
 
     def plan(self, cube: Cube, blocks: Sequence[Window], *, keep: bool = False) -> list[Reading]:
         """How to read each block. With `keep`, a later pass reads them again."""
@@ -67,17 +69,25 @@ class Decoder:
     def release(self) -> None:
         for task in self.kept.values():
             task.keep, task.kept = 0, None
-        self.kept = {}
+        self.kept, self._kept_bytes = {}, 0
 
     def _plan(self, cube: Cube, items: Sequence[Sequence[Window]], keep: bool, is_sample: bool) -> list[Reading]:
         groups = {group.name: group for group in cube.groups}
+        used = {
+            name: group.source(cube.grid.window).grown(_MARGIN).aligned(_MARGIN, _MARGIN)
+            for name, group in groups.items()
+        }
         sources = [
             [(name, group.source(window)) for name, group in groups.items() for window in item] for item in items
         ]
         tiles = [
-            dict.fromkeys((name, tile) for name, held in wanted for tile in self._tiles(groups[name], held, is_sample))
+            dict.fromkeys(
+                (name, tile) for name, held in wanted for tile in self._tiles(groups[name], held, used[name], is_sample)
+            )
             for wanted in sources
         ]
+        # The tiles of a VRT's sources lie anywhere, so a sample gains nothing by decoding around its windows.
+        lasting = {name for name, group in groups.items() if keep and not (is_sample and group.raster.is_compound)}
         users, owners, readings = Counter(itertools.chain(*tiles)), dict(self.kept), []
         for item, wanted, own in zip(items, sources, tiles, strict=True):
             fresh = [tile for tile in own if tile not in owners]
@@ -85,32 +95,34 @@ class Decoder:
                 if array := self.arrays.get(groups[tile[0]].raster.path):
                     work = partial(_from_chunk, *tile, groups[tile[0]].indexes)
                     owners[tile] = Task("chunk", work, [array.lazy(tile[1])], reads=[array.raster])
-                    self._keep(owners[tile], [tile], groups, keep and not array.is_sliceable, is_sample)
-            # The tiles of a VRT's sources lie anywhere, so a sample gains nothing by decoding around its windows.
-            lasting = {name for name, group in groups.items() if keep and not (is_sample and group.raster.is_compound)}
+                    if keep and not array.is_sliceable:
+                        self._keep(owners[tile], [tile], groups)
             if apart := [tile for tile in fresh if tile not in owners and (users[tile] > 1 or tile[0] in lasting)]:
                 runs = [(groups[name], run) for name, run in _runs(apart)]
                 task = Task("read", partial(_decode, runs), reads=[group.raster for group, _ in runs])
                 owners |= dict.fromkeys(apart, task)
-                self._keep(task, apart, groups, any(name in lasting for name, _ in apart), is_sample)
+                if any(name in lasting for name, _ in apart):
+                    self._keep(task, apart, groups)
             first = {owners[tile] for tile in fresh if tile in owners}
             needs = dict.fromkeys(owners[tile] for tile in own if tile in owners)
             load = Load(cube, item, _runs([tile for tile in own if tile not in owners]))
             readings.append(Reading(load, [task if task in first else task.cut(wanted) for task in needs]))
         return readings
 
-    def _tiles(self, group: BandGroup, window: Window, is_sample: bool) -> list[Window]:
+    def _tiles(self, group: BandGroup, window: Window, used: Window, is_sample: bool) -> list[Window]:
         if not window.size:
             return []
         if array := self.arrays.get(group.raster.path):
             chunks = array.chunks_under(window)
             return [chunk.clipped(window) for chunk in chunks] if is_sample and array.is_sliceable else chunks
-        return group.raster.tiles_under(window)
+        tiles = group.raster.tiles_under(window)
+        # Of a strip far wider than an area of interest, only the part that is `used` is worth holding.
+        return [tile.clipped(used) for tile in tiles] if window.clipped(used) == window else tiles
 
-    def _keep(self, task: Task, tiles: list[Tile], groups: dict[Any, BandGroup], keep: bool, is_sample: bool) -> None:
+    def _keep(self, task: Task, tiles: list[Tile], groups: Mapping[Hashable, BandGroup]) -> None:
         size = sum(window.size * groups[name].stored_bytes for name, window in tiles)
-        if keep and not (is_sample and size + sum(t.keep for t in set(self.kept.values())) > _MOST_SAMPLED_BYTES):
-            task.keep = size
+        if self._kept_bytes + size <= _MOST_KEPT_BYTES:
+            task.keep, self._kept_bytes = size, self._kept_bytes + size
             self.kept |= dict.fromkeys(tiles, task)
 
 

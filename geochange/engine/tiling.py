@@ -15,10 +15,10 @@ from geochange.engine.runners import Runner
 from geochange.engine.tasks import Task
 from geochange.grid import Window
 from geochange.outputs.cog import CELL
+from geochange.sources.raster import WIDEST_STRIP
 
 _BLOCK_PIXELS = 2048 * 2048
 _BLOCK_BYTES = 64 << 20
-_WIDEST = 32768
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Tiling:
 
         # Blocks that hold whole tiles, or whole strips, share none with their neighbours.
         tile = [max(group.raster.tile[axis] / group.placement.ratio for group in groups) for axis in (0, 1)]
-        height, width = _whole((min(tile[0], extent.bottom), min(tile[1], extent.right, _WIDEST)), cell)
+        height, width = _whole((min(tile[0], extent.bottom), min(tile[1], extent.right, WIDEST_STRIP)), cell)
         budget = runner.remote_block_bytes if any(group.raster.is_remote for group in groups) else runner.block_bytes
         if any(group.raster.is_compound for group in groups):  # its sources' tiles lie anywhere: large blocks cut fewer
             budget = _BLOCK_BYTES

@@ -35,6 +35,7 @@ MASK_BAND = -1  # stands for GDAL's own mask band among band indexes
 MAX_PIXELS = 10**12
 _SELF_CONTAINED = (".tif", ".tiff", ".jp2")
 _LIKELY_SIDECARS = (".aux.xml", ".msk")
+WIDEST_STRIP = 32768  # a wider one is decoded once for each such part, so that memory does not grow with it
 _LEAST_TILE = 128  # thin strips and tiny tiles are decoded several together
 _OWN_MASKS = [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata]  # the second is one colour
 _ENOUGH_ALPHA = 8000  # pixels, so that they are not all of the edge
@@ -103,7 +104,8 @@ class Raster:
         return np.empty((len(indexes), *window.shape), dtype)
 
     def tiles_under(self, window: Window) -> list[Window]:
-        shape = [-(-_LEAST_TILE // side) * side for side in self.tile]
+        height, width = (-(-_LEAST_TILE // side) * side for side in self.tile)
+        shape = height, min(width, WIDEST_STRIP)
         return window.aligned(*shape).clipped(self.grid.window).split(*shape)
 
     def requests(self, window: Window) -> list[Window]:

@@ -37,6 +37,10 @@ class OpenedScene(Opened):
     grid: Grid = field(repr=False)
     decoded: Mapping[Tile, Task] = field(repr=False)
 
+    def __reduce__(self) -> tuple[type[Opened], tuple[tuple[str, ...], str]]:
+        """In another process it is a plain array, so that those tiles need not travel."""
+        return Opened, (self.files, self.name)
+
     def behind(self, array: ArrayInput, planned: SceneReader) -> SceneReader | None:
         """A reader of the files that gives what `planned` would, if the array is untouched and is used whole.
 

@@ -13,7 +13,7 @@ import pytest
 from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import TRANSFORM, optical, read, write
+from scenes import TRANSFORM, kappa, optical, read, write, write_pair
 
 import geochange
 from geochange.config.load import build_job
@@ -166,6 +166,15 @@ def test_each_tile_is_decoded_once(tmp_path, large, decoded, case):
         before, after = geochange.open_pair(before, after).values()
     geochange.detect(before, after, output=output, compute={"workers": 1, "chunk": 512}).mask.compute()
     assert set(decoded.values()) == {1}
+
+
+def test_of_wide_strips_only_the_part_near_the_area_of_interest_is_held(tmp_path, large, monkeypatch):
+    paths = write_pair(tmp_path, *(np.tile(date[:, :300], 6) for date in large[:2]), blockysize=1)
+    widths, read_into = [], Raster.read_into
+    monkeypatch.setattr(Raster, "read_into", lambda *a: (widths.append(a[-1].shape[1]), read_into(*a)))
+    result = geochange.detect(*paths, aoi=[*TRANSFORM @ (6900, 250), *TRANSFORM @ (7300, 50)])
+    assert kappa(result.mask.values, large.truth[50:250, :400]) > 0.8
+    assert max(widths) < 5000
 
 
 def test_each_chunk_of_a_computed_array_is_computed_once(tmp_path, large):
