@@ -40,7 +40,8 @@ def commands() -> None:
 def detect(**flags: Any) -> int:
     """Map the change between two dates.
 
-    BEFORE and AFTER are rasters, URLs, or Sentinel-2 or Landsat product folders.
+    BEFORE and AFTER are rasters, URLs, or Sentinel-2 or Landsat product folders. A pattern in quotes, or a
+    folder of products, gives a side several scenes.
 
     \b
     Examples:

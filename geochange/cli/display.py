@@ -135,6 +135,8 @@ def _plan(plan: Mapping[str, Any]) -> Iterable[str]:
         yield _row("overlap", ", ".join(f"{100 * share:.3g}% of {role}" for role, share in plan["overlap"].items()))
     for role, date in plan["inputs"].items():
         yield _row(role, date["source"])
+        if len(scenes := plan["scenes"][role]) > 1:
+            yield from (_row("", f"{scene['date'] or 'no date':12}{_short(scene['path'])}") for scene in scenes)
         for band in date["bands"][:_MOST_BANDS]:
             where = f"band {band['number']}" if band["file"] == date["source"] else Path(band["file"]).name
             tags = f"nodata {band['nodata'] or 'none'}, scale {band['scale']:g}, offset {band['offset']:g}"

@@ -120,9 +120,9 @@ def with_name(settings: Sequence[Setting]) -> list[Setting]:
     def fill(value: Any, setting: Setting) -> Any:
         if isinstance(value, Mapping) and setting.keys[-1] == "bands":
             return {key: fill(file, setting) if isinstance(file, str) else file for key, file in value.items()}
-        if setting.keys == ("exclude",) and isinstance(value, list | tuple):
+        if setting.keys[-1] in ("exclude", "path", "scenes") and isinstance(value, list | tuple):
             return [fill(entry, setting) for entry in value]
-        if setting.keys == ("exclude",) and isinstance(value, Mapping):
+        if setting.keys[-1] in ("exclude", "path", "scenes") and isinstance(value, Mapping):
             return {key: fill(part, setting) for key, part in value.items()}
         if not isinstance(value, str | Path) or NAME not in str(value) or setting is named:
             return value

@@ -14,8 +14,9 @@ _NUMBERS = {"type": "array", "items": {"type": "number"}, "minItems": 4, "maxIte
 _EXCLUDED = {"$ref": "#/$defs/Excluded"}
 # What may be typed beside the form that the model holds, by the key's name or by its section's.
 _SHORTHANDS: dict[str, list[dict[str, Any]]] = {
-    "before": [_TEXT],
-    "after": [_TEXT],
+    "before": [_TEXT, {"type": "array"}],
+    "after": [_TEXT, {"type": "array"}],
+    "path": [{"type": "array"}],
     "image": [_TEXT],
     "mask": [_TEXT],
     "aoi": [_NUMBERS],

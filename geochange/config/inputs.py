@@ -1,5 +1,6 @@
 """The keys that say what to read: each date, its cloud layer, and the area of interest."""
 
+import datetime as dt
 import os
 import re
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     FiniteFloat,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -16,12 +18,43 @@ from pydantic import (
 
 from geochange.config import values as v
 from geochange.config.mask_kinds import MASK_KINDS, MaskKind, kind_named_in
+from geochange.config.periods import Period
 from geochange.config.section import Section
 from geochange.config.values import ANY_CASE, LISTED
+
+MAX_SCENES = 1000  # for a side
+
+Reduction = Annotated[Literal["median", "mean", "first", "last"] | None, ANY_CASE]
 
 
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and not v.is_none(value)
+
+
+def is_scene_list(value: object) -> bool:
+    """As against an array that is written as nested lists."""
+    return isinstance(value, list | tuple) and all(isinstance(v, str | os.PathLike | Mapping | Section) for v in value)
+
+
+def _period(value: Any) -> str:
+    return str(Period.read(f"{value:%Y-%m-%d}" if isinstance(value, dt.date) else str(value)))
+
+
+def _listed_scenes(value: Any, info: ValidationInfo) -> tuple["Source", ...]:
+    if not (is_scene_list(value) and 0 < len(value) <= MAX_SCENES):
+        raise ValueError(f"must list from 1 to {MAX_SCENES:,} scenes, each a path or keys such as path and mask")
+    scenes = []
+    for number, given in enumerate(value, 1):
+        try:
+            scenes.append(scene := Source.model_validate(given, context=info.context))
+        except ValidationError as error:
+            found = error.errors()[0]
+            problem = "is no key of a scene" if found["type"] == "extra_forbidden" else found["msg"]
+            key = ".".join(str(part) for part in found["loc"] if str(part).islower() and "[" not in str(part))
+            raise ValueError(f"scene {number}, {key}: {problem.removeprefix('Value error, ')}") from None
+        if scene.scenes or scene.composite or not (scene.path or isinstance(scene.bands, dict)):
+            raise ValueError(f"scene {number} needs one path, or a file for each band, and cannot have a composite")
+    return tuple(scenes)
 
 
 class Mask(Section):
@@ -87,10 +120,14 @@ class Mask(Section):
 
 
 class Source(Section):
-    """One date: a raster, a product folder, or a file for each band."""
+    """One date, or one side of several scenes: rasters, product folders, or a file for each band."""
 
     path: v.SourceName | None = Field(
-        default=None, description="Any raster or URL that GDAL reads, or a Sentinel-2 or Landsat product."
+        default=None,
+        description="Any raster or URL that GDAL reads, or a Sentinel-2 or Landsat product; or a pattern or a list.",
+    )
+    scenes: Annotated[tuple[Any, ...], BeforeValidator(_listed_scenes)] | None = Field(
+        default=None, description="Several scenes, each a path or its own keys. They share the keys beside this one."
     )
     bands: v.Bands | None = Field(
         default=None,
@@ -107,15 +144,26 @@ class Source(Section):
     mask: (
         Annotated[Mask | Literal["none"], BeforeValidator(lambda mask: "none" if v.is_none(mask) else mask)] | None
     ) = Field(default=None, description="A cloud or quality layer, or `none` to turn off a product's own.")
+    date: Annotated[str, BeforeValidator(_period)] | None = Field(
+        default=None, description="The day of the scene. A range, or a day of a time axis, chooses among scenes."
+    )
+    composite: Reduction = Field(default=None, description="How this side's scenes are reduced to one image.")
 
     @classmethod
     def spell_out(cls, value: Any) -> Any:
-        return {"path": value} if _is_path(value) else value
+        return {"path": value} if _is_path(value) or is_scene_list(value) else value
+
+    @classmethod
+    def _complete(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """A list is typed as `path`, so that a later setting of either form replaces it."""
+        if "path" in keys and "scenes" in keys:
+            raise ValueError("scenes: takes the place of path. Give one or the other")
+        return {"scenes" if key == "path" and is_scene_list(value) else key: value for key, value in keys.items()}
 
     @field_validator("bands")
     @classmethod
     def _find_band_files(cls, bands: v.BandList | None, info: ValidationInfo) -> v.BandList | None:
-        if not isinstance(bands, dict) or info.data.get("path", "invalid") is not None:
+        if not isinstance(bands, dict) or info.data.get("path", "invalid") or info.data.get("scenes", "invalid"):
             return bands
         if any(isinstance(band, int) for band in bands.values()):
             raise ValueError("has band numbers but no file. Add path, or give a file for each band")

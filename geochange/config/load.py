@@ -122,7 +122,7 @@ def _job(settings: Sequence[Setting], folder: Path, origin: Origin, claims: _Cla
         source = getattr(job, date)
         if source is None:
             raise origin.error(f"{date}: is required. Give the path of that date's image.")
-        if source.path is None and not isinstance(source.bands, dict):
+        if not (source.path or source.scenes or isinstance(source.bands, dict)):
             raise origin_of(date).error(f"{date}: names no file. Add path, or give a file for each band.")
     if job.output.mask is None:
         raise origin_of("output").error("output.mask: is required. Say where to write the change mask.")

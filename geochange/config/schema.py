@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from geochange.config import values as v
-from geochange.config.inputs import Area, Source
+from geochange.config.inputs import Area, Reduction, Source
 from geochange.config.mapping import Classes, Exclusions, Zones
 from geochange.config.section import Section, without_empty
 from geochange.config.values import ANY_CASE, ANY_CASE_OR_NONE
@@ -137,6 +137,9 @@ class Job(Section):
         default=None, description="A ready-made difference image, in place of `before` and `after`."
     )
     bands: v.Bands | None = Field(default=None, description="The `bands` of each date that lists none of its own.")
+    composite: Reduction = Field(
+        default=None, description="How the scenes of each side are reduced. The default is median, and mean for radar."
+    )
     aoi: Area = Field(
         default=None, description="The area to map: a vector file in any CRS, or a box as west, south, east, north."
     )

@@ -1,7 +1,7 @@
 """Which task decodes which tile, planned before anything is read, so that each tile is decoded once.
 
 A tile that one block needs is decoded by that block. One that several need, or a later pass, has a task of its own.
-The chunks of an array are its tiles.
+The chunks of an array are its tiles, and each tile of a composite is a task that needs those of its scenes.
 """
 
 from __future__ import annotations
@@ -13,8 +13,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from geochange.cube.composite import Composite
 from geochange.cube.pieces import Piece, Pieces
 from geochange.cube.reader import BandGroup, Cube, Patch
+from geochange.engine.compositing import composite_tasks
 from geochange.engine.tasks import Task, Work
 from geochange.grid import Window
 from geochange.sources.reading import Read, read_all
@@ -56,15 +58,21 @@ class Decoder:
 
     arrays: Mapping[str, ArrayInput]
     kept: dict[Tile, Task] = field(default_factory=dict)
+    composites: dict[str, Composite] = field(default_factory=dict)  # by their rasters' tokens
     _kept_bytes: int = 0
 
     def plan(self, cube: Cube, blocks: Sequence[Window], *, keep: bool = False) -> list[Reading]:
         """How to read each block. With `keep`, a later pass reads them again."""
         return self._plan(cube, [[block] for block in blocks], keep, is_sample=False)
 
-    def plan_sample(self, cube: Cube, rows: Sequence[Sequence[Window]]) -> list[Reading]:
+    def plan_sample(self, cube: Cube, rows: Sequence[Sequence[Window]], *, keep: bool = True) -> list[Reading]:
         """How to read each row of small windows. Each costs a whole tile, which is kept for the pass that follows."""
-        return self._plan(cube, rows, keep=True, is_sample=True)
+        return self._plan(cube, rows, keep, is_sample=True)
+
+    @property
+    def has_room_to_spare(self) -> bool:
+        """For the tiles of single scenes, which must not crowd out those of their composite."""
+        return 4 * self._kept_bytes < _MOST_KEPT_BYTES
 
     def release(self) -> None:
         for task in self.kept.values():
@@ -89,10 +97,15 @@ class Decoder:
         # The tiles of a VRT's sources lie anywhere, so a sample gains nothing by decoding around its windows.
         lasting = {name for name, group in groups.items() if keep and not (is_sample and group.raster.is_compound)}
         users, owners, readings = Counter(itertools.chain(*tiles)), dict(self.kept), []
+        made = self._composite_tiles(groups, [tile for tile in users if tile not in owners])
         for item, wanted, own in zip(items, sources, tiles, strict=True):
             fresh = [tile for tile in own if tile not in owners]
             for tile in fresh:
-                if array := self.arrays.get(groups[tile[0]].raster.path):
+                if tile in made:
+                    owners[tile] = made[tile]
+                    if keep:
+                        self._keep(made[tile], [tile], groups)
+                elif array := self.arrays.get(groups[tile[0]].raster.path):
                     work = partial(_from_chunk, *tile, groups[tile[0]].indexes)
                     owners[tile] = Task("chunk", work, [array.lazy(tile[1])], reads=[array.raster])
                     if keep and not array.is_sliceable:
@@ -108,6 +121,14 @@ class Decoder:
             load = Load(cube, item, _runs([tile for tile in own if tile not in owners]))
             readings.append(Reading(load, [task if task in first else task.cut(wanted) for task in needs]))
         return readings
+
+    def _composite_tiles(self, groups: dict[Any, BandGroup], tiles: Sequence[Tile]) -> dict[Tile, Task]:
+        made: dict[Tile, Task] = {}
+        for name, group in groups.items():
+            if side := self.composites.get(group.raster.token):
+                tasks = composite_tasks(side, name, [tile for its, tile in tiles if its == name], self)
+                made |= {(name, tile): task for tile, task in tasks.items()}
+        return made
 
     def _tiles(self, group: BandGroup, window: Window, used: Window, is_sample: bool) -> list[Window]:
         if not window.size:

@@ -94,7 +94,7 @@ class Threads(Runner):
                 if task.keep and can_keep:
                     result = for_later.hold(result)
                     task.kept = Pieces(result.pieces)
-                return for_now.hold(result) if task.name == CUT else result
+                return for_now.hold(result) if task.name == CUT or task.waits else result
 
             return work
 

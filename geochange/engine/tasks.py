@@ -47,6 +47,7 @@ class Task:
     keep: int = 0
     reads: Sequence[Raster] = ()  # the inputs that it decodes, if any
     kept: Any = None
+    waits: bool = False  # for many others, so that on threads its result is put aside in scratch
 
     def cut(self, wanted: Sequence[tuple[Hashable, Window]]) -> Task:
         """A task that gives those parts of this one's pieces. Kept here, they are read in part as it is."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import datetime as dt
 import itertools
 import math
 import re
@@ -52,6 +53,8 @@ class ArrayInput:
     centres: dict[str, NDArray[Any]]  # its own y and x coordinates, if it has them
     files: tuple[str, ...]  # those that it is known to come from
     opened: Opened | None  # if open_pair made it, its fill is NaN already
+    time: dt.datetime | None = None
+    orbit: int | None = None
 
     @cached_property
     def _chunks(self) -> dict[Window, Any]:
@@ -86,6 +89,25 @@ class ArrayInput:
         return self.values[:, *window.slices].rechunk(-1).to_delayed().item()
 
 
+def as_inputs(given: Any, role: str) -> list[ArrayInput]:
+    """One for each step of its `time` dimension, if it has one."""
+    if not isinstance(given, xr.DataArray | xr.Dataset):
+        return [as_input(given, role)]
+    if not (count := given.sizes.get("time", 1)):
+        raise InputError(f"The {role} array has no step of time. Check the dates that were selected.")
+    inputs = []
+    for position in range(count):
+        step = given.isel(time=position) if "time" in given.dims else given
+        found, time, orbit = as_input(step, role), step.coords.get("time"), step.coords.get("sat:relative_orbit")
+        if time is not None and time.dtype.kind == "M" and not time.ndim:
+            found = replace(found, time=time.values.astype("datetime64[s]").item())
+        if orbit is not None and orbit.dtype.kind in "iu" and not orbit.ndim:
+            found = replace(found, orbit=int(orbit))
+        name = f"{found.raster.path} (step {position + 1})"
+        inputs.append(replace(found, raster=replace(found.raster, path=name)) if count > 1 else found)
+    return inputs
+
+
 def as_input(given: Any, role: str) -> ArrayInput:
     """A DataArray, a Dataset with a variable for each band, or a plain (band, row, col) or (row, col) array."""
     name = f"the {role} array"
@@ -110,7 +132,7 @@ def as_input(given: Any, role: str) -> ArrayInput:
 
 def _variables(dataset: xr.Dataset, name: str) -> tuple[list[xr.DataArray], list[StoredBand]]:
     """Each keeps its own nodata and scale."""
-    dataset = dataset.set_coords([key for key, variable in dataset.data_vars.items() if not variable.ndim])
+    dataset = dataset.set_coords([key for key, variable in dataset.data_vars.items() if variable.ndim < 2])
     if not dataset.data_vars:
         raise InputError(f"{name} is a Dataset without images.")
     parts = [_band_y_x(variable, name) for variable in dataset.data_vars.values()]
@@ -166,8 +188,8 @@ def _band_y_x(array: xr.DataArray, name: str) -> xr.DataArray:
         y, x = known[0]
     others = [dim for dim in array.dims if dim not in (y, x)]
     deep = [dim for dim in others if array.sizes[dim] > 1] or [dim for dim in others if dim == "band"]
-    if len(deep) > 1 or "time" in deep:
-        raise InputError(f"{name} has the dimensions {array.dims}. Select one date, leaving bands, y and x.")
+    if len(deep) > 1:
+        raise InputError(f"{name} has the dimensions {array.dims}. Select from them, leaving time, bands, y and x.")
     encoding = array.encoding
     if array.chunks is None:  # the token spares dask the hashing of every value
         array = array.chunk({dim: _CHUNK if dim in (y, x) else -1 for dim in array.dims}, token=uuid.uuid4().hex)

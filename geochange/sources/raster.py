@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import functools
 import math
 import operator
@@ -23,6 +24,7 @@ from geochange.config.secrets import redact
 from geochange.config.values import MAX_BANDS
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
+from geochange.sources.acquisitions import tagged_time, time_in
 from geochange.sources.aliases import original
 from geochange.sources.gdal import LISTING, current_settings, is_remote, opened
 from geochange.sources.products.files import raster_in
@@ -67,6 +69,8 @@ class Raster:
     settings: dict[str, str] = field(default_factory=dict, repr=False)
     signatures: Signatures = field(default_factory=dict, repr=False)  # of `files`, when the header was read
     token: str = field(default_factory=new_token, repr=False)  # the same in every copy that travels to a worker
+    time: dt.datetime | None = None  # of the acquisition, if a tag gives it
+    file_time: dt.datetime | None = None  # TIFF's own date
 
     @property
     def label(self) -> str:
@@ -188,10 +192,12 @@ def _header(path: str, given: dict[str, str], settings: dict[str, str], signed: 
         grid = Grid(dataset.height, dataset.width, dataset.transform, dataset.crs.to_wkt() if placed else None)
         has_mask_band = dataset.mask_flag_enums[0] in _OWN_MASKS
         files, tile = _sources(dataset, given, {path})
+        times: dict[str, Any] = {"time": tagged_time(own := dataset.tags())}
+        times["file_time"] = time_in(own.get("TIFFTAG_DATETIME", ""))
     files = [*map(original, files)] or [path]
     signatures = {name: signed[name] for name in files if name in signed}
     signatures |= signatures_of(name for name in files if name not in signed)
-    return Raster(path, grid, bands, tile, has_mask_band, tuple(files), settings, signatures)
+    return Raster(path, grid, bands, tile, has_mask_band, tuple(files), settings, signatures, **times)
 
 
 def _has_colour_table(dataset: DatasetReader, number: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -46,6 +47,7 @@ class Scene:
     level: int | None  # of processing, for a product
     files: tuple[str, ...]  # all that is read
     notes: tuple[str, ...] = ()  # what a run should say about how it was read
+    time: dt.datetime | None = None
 
     @property
     def names(self) -> list[str | None]:
@@ -78,7 +80,7 @@ def plan_scene(source: Source, array: Raster | None, needed: Sequence[str] | Non
     try:
         stack = array or (read_header(source.path) if source.path and not product else None)
     except SeveralRasters as container:
-        date = plan_scene(_variables_as_bands(source, container), None, needed)
+        date = plan_scene(variables_as_bands(source, container), None, needed)
         return replace(date, label=redact(str(source.path)))
     if product:
         bands = _product_bands(product, source, needed)
@@ -111,11 +113,11 @@ def plan_scene(source: Source, array: Raster | None, needed: Sequence[str] | Non
     parts: list[Band | QualityMask] = [*bands, *masks]
     files = [file for raster in dict.fromkeys(part.raster for part in parts) for file in raster.files]
     files += [str(product.metadata_path)] if product else []
-    level, notes = (product.level, product.notes) if product else (None, ())
-    return Scene(label, tuple(bands), tuple(masks), source.nodata != "none", sensor, level, tuple(files), notes)
+    level, notes, time = (product.level, product.notes, product.time) if product else (None, (), None)
+    return Scene(label, tuple(bands), tuple(masks), source.nodata != "none", sensor, level, tuple(files), notes, time)
 
 
-def _variables_as_bands(source: Source, container: SeveralRasters) -> Source:
+def variables_as_bands(source: Source, container: SeveralRasters) -> Source:
     """The source with a raster of the container for each band, and for its mask if that is one of them."""
     names = [name for name in container.inside if not name.endswith(_NOT_IMAGES)]
     if not names:

@@ -22,6 +22,7 @@ from geochange.engine.decoding import Decoder
 from geochange.engine.differencing import LABELS, Counted, Differencer
 from geochange.engine.runners import Runner
 from geochange.engine.sampling import Sample, Sampler, evenly
+from geochange.engine.screening import screen
 from geochange.engine.tasks import Task, single_threaded
 from geochange.engine.thumbnail import Thumbnail
 from geochange.engine.tiling import Blocks, Tiling
@@ -89,7 +90,8 @@ class Fitted:
 
 def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     """Sample, learn and count. With `keep`, the runner holds on to what the second pass needs."""
-    decoder = Decoder(plan.arrays, dict(plan.decoded))
+    decoder = Decoder(plan.arrays, dict(plan.decoded), dict(plan.composites))
+    scene_notes = screen(decoder, runner)
     sampler = Sampler(runner, decoder)
     with single_threaded:
         sample, shift = _aligned_sample(plan, sampler)
@@ -126,7 +128,7 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     histogram = Histogram.from_counts(counts, centre)
     if not histogram.total:
         raise nothing_valid(plan)
-    notes = wording.plan_notes(plan) + wording.fill_notes(plan, fills_seen)
+    notes = wording.plan_notes(plan) + scene_notes + wording.fill_notes(plan, fills_seen)
     notes += wording.shift_notes(shift, plan.job.coregister == "auto")
     fills = [
         [f.value for f in date.fills if str(f) in seen] for date, seen in zip(cube.scenes, fills_seen, strict=True)

@@ -8,15 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from geochange.allocator import expect_large_arrays
+from geochange.config.inputs import is_scene_list
 from geochange.config.load import build_job, load_pipeline
 from geochange.config.schema import Job
 from geochange.config.section import Section
+from geochange.core.composite import Reduction
 from geochange.core.mixture import fit_histogram
 from geochange.core.recipe import SarUnit
 from geochange.engine.decoding import Decoder
 from geochange.engine.progress import Observer
 from geochange.engine.runners import open_runner
 from geochange.engine.sampling import Sampler
+from geochange.engine.screening import screen
 from geochange.engine.tiling import Tiling
 from geochange.errors import PipelineError
 from geochange.results import Failure, Summary
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Keys: TypeAlias = Mapping[str, Any]
-Date: TypeAlias = "str | os.PathLike[str] | Keys | xr.DataArray | xr.Dataset | ArrayLike | None"
+Date: TypeAlias = "str | os.PathLike[str] | Keys | Sequence[Any] | xr.DataArray | xr.Dataset | ArrayLike | None"
 Bands: TypeAlias = int | str | Sequence[int | str] | Mapping[str, int | str]
 Area: TypeAlias = str | os.PathLike[str] | Sequence[float] | Keys
 Source: TypeAlias = str | os.PathLike[str] | Keys
@@ -50,6 +53,7 @@ def detect(
     *,
     image: Date = None,
     bands: Bands | None = None,
+    composite: Reduction | None = None,
     aoi: Area | None = None,
     exclude: Source | Sequence[Source] | None = None,
     sar: SarUnit | None = None,
@@ -75,10 +79,13 @@ def detect(
     ----------
     before, after
         Each a path or URL, a product folder, an array, or a dict of that date's keys, such as `path` and `mask`.
+        Several scenes are a list, a pattern, or an array with a `time` dimension.
     image
         A ready-made difference image, in place of both dates.
     bands
         The bands to compare: numbers from 1, names, or names for numbers, as in `{"red": 4}`.
+    composite
+        How the scenes of a side are reduced. The default is "median", and "mean" for radar.
     aoi
         The area to map: a vector file, or west, south, east and north.
     exclude
@@ -145,6 +152,7 @@ def open_pair(
     after: Date,
     *,
     bands: Bands | None = None,
+    composite: Reduction | None = None,
     aoi: Area | None = None,
     sar: SarUnit | None = None,
     compute: Keys | None = None,
@@ -154,7 +162,7 @@ def open_pair(
 
     Parameters
     ----------
-    before, after, bands, aoi, compute, **keys
+    before, after, bands, composite, aoi, compute, **keys
         As for `detect`.
     sar
         The unit of radar images, which helps to tell dark water from fill.
@@ -175,8 +183,9 @@ def open_pair(
     plan = _plan(locals(), comparing=False)
     if len({len(date.bands) for date in plan.dates.values()}) > 1:
         raise PipelineError("open_pair needs as many bands in both dates. Give the paths to detect instead.")
-    sampled = Decoder(plan.arrays)
+    sampled = Decoder(plan.arrays, composites=dict(plan.composites))
     with open_runner(plan.job.compute) as runner, ThreadPoolExecutor(1) as pool:
+        screen(sampled, runner)
         sampling = pool.submit(Sampler(runner, sampled).sample, plan.cube)  # while xarray loads, which takes longer
         try:
             from geochange.workflow.opened import as_dataset
@@ -224,10 +233,10 @@ def _plan(arguments: Mapping[str, Any], *, comparing: bool = True) -> Plan:
     for role in ("before", "after", "image"):
         source = keys.get(role)
         source = source if isinstance(source, dict) else {"path": source}
-        if not isinstance(source.get("path"), _NOT_ARRAYS):
-            from geochange.sources.arrays import as_input
+        if not isinstance(source.get("path"), _NOT_ARRAYS) and not (is_scene_list(source["path"]) and source["path"]):
+            from geochange.sources.arrays import as_inputs
 
-            arrays[role] = array = as_input(source["path"], role)
-            is_settled = array.opened and f"{role}.nodata" not in keys
+            arrays[role] = as_inputs(source["path"], role)
+            is_settled = arrays[role][0].opened and f"{role}.nodata" not in keys
             keys[role] = ({"nodata": "none"} if is_settled else {}) | source | {"path": f"the {role} array"}
     return make_plan(build_job(keys), arrays, comparing=comparing)

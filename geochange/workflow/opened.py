@@ -63,8 +63,8 @@ def as_dataset(plan: Plan, cube: Cube, tiling: Tiling, sampled: Decoder) -> xr.D
     blocks, dates = plan.grid.window.split(*tiling.output_block), {}
     files = tuple(map(str, plan.local_inputs))
     for role, scene in zip(plan.dates, cube.scenes, strict=True):
-        alone = replace(cube, scenes=(scene,))
-        readings = Decoder(plan.arrays).plan(alone, [block.moved(*plan.frame[:2]) for block in blocks])
+        decoder = Decoder(plan.arrays, composites=sampled.composites)
+        readings = decoder.plan(replace(cube, scenes=(scene,)), [block.moved(*plan.frame[:2]) for block in blocks])
         tasks = {
             block: reading.task(role, partial(_values, block, tiling, plan.outline))
             for block, reading in zip(blocks, readings, strict=True)
@@ -73,7 +73,7 @@ def as_dataset(plan: Plan, cube: Cube, tiling: Tiling, sampled: Decoder) -> xr.D
             role, tasks, attrgetter("facts"), _VALUES, plan.band_labels, plan.grid, plan.arrays.values()
         )
         date.encoding[OPENED] = Opened(files, date.data.name)
-        if not (plan.arrays or plan.outline or cube.exclusion):
+        if not (plan.arrays or plan.outline or plan.composites or cube.exclusion):
             date.encoding[OPENED] = OpenedScene(files, date.data.name, scene, grid_of(date, role), sampled.kept)
     return xr.Dataset(dates)
 

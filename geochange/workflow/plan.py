@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,16 +15,19 @@ from geochange.config.schema import Job
 from geochange.config.secrets import redact
 from geochange.core.fill import Fill, fill_candidates
 from geochange.core.recipe import Recipe
+from geochange.cube.composite import Composite
 from geochange.cube.exclusion import Exclusion
 from geochange.cube.grids.areas import PixelAreas
 from geochange.cube.grids.overlap import common_grid, refuse_unrelated
 from geochange.cube.reader import Cube, SceneReader
 from geochange.errors import PipelineError
 from geochange.grid import Grid, Window
-from geochange.sources.pairing import plan_dates, refuse_incomparable
+from geochange.sources.pairing import refuse_incomparable
 from geochange.sources.scene import Scene
+from geochange.sources.sides import Side
 from geochange.sources.signatures import Signatures, local_files, refuse_changed, signatures_of
 from geochange.version import VERSION
+from geochange.workflow.sides import extent_of, on_grid, open_sides
 
 if TYPE_CHECKING:
     from geochange.cube.grids.aoi import Outline
@@ -39,7 +42,7 @@ class Plan:
     """`cube` covers the ground to learn from; `frame` is the window of it to map, and `outline` the area in that."""
 
     job: Job
-    dates: dict[str, Scene]
+    dates: dict[str, Scene]  # each side's only scene, or its composite
     cube: Cube
     frame: Window
     outline: Outline | None
@@ -47,6 +50,8 @@ class Plan:
     signatures: Signatures
     arrays: Mapping[str, ArrayInput]  # by the names of their rasters
     decoded: Mapping[Tile, Task]  # the tiles that open_pair sampled
+    sides: Mapping[str, Side]
+    composites: Mapping[str, Composite]  # by the tokens of their rasters
     zones: ZoneMap | None = None  # on the output's grid
 
     @property
@@ -107,8 +112,9 @@ class Plan:
         if self.arrays or None in self.signatures.values():
             return None
         settings = json.dumps(self.job.model_dump(mode="json", exclude={"name", "compute", "output"}))
-        tags = [(b.raster.grid, b.name, b.nodata, b.scale, b.offset) for d in self.dates.values() for b in d.bands]
-        tags += [(s.raster.grid, s.title, s.index, 1, 0) for d in self.dates.values() for s in d.masks]
+        scenes = [scene for side in self.sides.values() for scene in side.scenes]
+        tags = [(b.raster.grid, b.name, b.nodata, b.scale, b.offset) for d in scenes for b in d.bands]
+        tags += [(s.raster.grid, s.title, s.index, 1, 0) for d in scenes for s in d.masks]
         # In the order of the dates, since two URLs may differ only in the query that is left out.
         signatures = [(redact(name), self.signatures[name]) for name in self.files if name in self.signatures]
         return hashlib.sha256(ascii((VERSION, redact(settings), tags, signatures)).encode()).hexdigest()
@@ -117,17 +123,17 @@ class Plan:
         refuse_changed(self.signatures)
 
 
-def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, comparing: bool = True) -> Plan:
+def make_plan(job: Job, arrays: Mapping[str, Sequence[ArrayInput]] | None = None, *, comparing: bool = True) -> Plan:
     """`arrays`, by role, stand in for the paths of `before`, `after` or `image`. Unless `comparing`, it only reads."""
     arrays = arrays or {}
-    dates = plan_dates(job, {role: array.raster for role, array in arrays.items()})
+    job, sides = open_sides(job, arrays)
     if comparing and not job.image:
-        refuse_incomparable(job, dates["before"], dates["after"])
-    scene = common_grid([raster for date in dates.values() for raster in date.rasters])
-    for date in dates.values():
+        refuse_incomparable(job, sides["before"].like, sides["after"].like)
+    scene = common_grid([raster for side in sides.values() for raster in extent_of(side)])
+    for date in (date for side in sides.values() for date in side.scenes):
         for mask in date.masks:
             refuse_unrelated(date.rasters[0], mask.raster)
-    files = [file for date in dates.values() for file in date.files]
+    files = [file for side in sides.values() for date in side.scenes for file in date.files]
 
     frame, outline = scene.window, None
     if job.aoi:
@@ -140,21 +146,34 @@ def make_plan(job: Job, arrays: Mapping[str, ArrayInput] | None = None, *, compa
         scene, frame = scene.cropped(learnt), frame.moved(-learnt.top, -learnt.left)
         files += aoi.files_of(job.aoi)
 
-    readers = {role: SceneReader(d, scene, _fill_candidates(d, job), sar=job.sar) for role, d in dates.items()}
+    def reader_of(date: Scene) -> SceneReader:
+        return SceneReader(date, scene, _fill_candidates(date, job), sar=job.sar)
+
+    sides = {role: on_grid(side, scene) for role, side in sides.items()}
+    composites = {
+        role: Composite.of(side.label, tuple(map(reader_of, side.scenes)), side.how, side.like)
+        for role, side in sides.items()
+        if len(side.scenes) > 1
+    }
+    dates = {role: composites[role].scene if role in composites else side.scenes[0] for role, side in sides.items()}
+    readers = {role: reader_of(date) for role, date in dates.items()}
     decoded: dict[Tile, Task] = {}
-    for role, array in arrays.items():
+    for role, (array, *later) in arrays.items():
         from geochange.workflow.opened import OpenedScene
 
-        if isinstance(array.opened, OpenedScene) and (behind := array.opened.behind(array, readers[role])):
-            readers[role], dates[role], decoded = behind, behind.scene, {**decoded, **array.opened.decoded}
+        opened = None if later else array.opened
+        if isinstance(opened, OpenedScene) and (behind := opened.behind(array, readers[role])):
+            readers[role], dates[role], decoded = behind, behind.scene, {**decoded, **opened.decoded}
     exclusion = Exclusion.of(job.exclude, scene, next(iter(dates.values())).rasters[0]) if job.exclude else None
     cube = Cube(tuple(readers.values()), exclusion)
     zones, zone_files = _zones(job, scene.cropped(frame))
     files += [*(exclusion.files if exclusion else ()), *zone_files]
-    signatures = {name: found for group in cube.groups for name, found in group.raster.signatures.items()}
+    groups = [*cube.groups, *(group for side in composites.values() for group in Cube(side.readers).groups)]
+    signatures = {name: found for group in groups for name, found in group.raster.signatures.items()}
     signatures |= signatures_of(name for name in files if name not in signatures)
-    by_name = {array.raster.path: array for array in arrays.values()}
-    plan = Plan(job, dates, cube, frame, outline, tuple(files), signatures, by_name, decoded, zones)
+    by_name = {array.raster.path: array for steps in arrays.values() for array in steps}
+    by_token = {side.raster.token: side for side in composites.values()}
+    plan = Plan(job, dates, cube, frame, outline, tuple(files), signatures, by_name, decoded, sides, by_token, zones)
     if job.min_area_m2 and plan.areas is None:
         raise PipelineError("min_area_m2 needs georeferenced images, since plain ones have no areas. Remove it.")
     if job.classes and len(plan.band_names) > 1 and not (job.sar or job.difference.index):
@@ -186,7 +205,8 @@ def _fill_candidates(date: Scene, job: Job) -> tuple[Fill, ...]:
 def named_inputs(job: Job) -> list[Path]:
     """The files that a job names, whether or not they can be opened."""
     names = [job.aoi, *(file.path for file in (*job.exclude, job.zones) if file)]
-    for source in filter(None, (job.before, job.after, job.image)):
+    sides = [source for source in (job.before, job.after, job.image) if source]
+    for source in (*sides, *(scene for side in sides for scene in side.scenes or ())):
         names += [source.path, source.mask.path if isinstance(source.mask, Mask) else None]
         names += map(str, source.bands.values()) if isinstance(source.bands, dict) and not source.path else []
     return local_files(name for name in names if isinstance(name, str))

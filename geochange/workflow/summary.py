@@ -20,6 +20,7 @@ from geochange.version import VERSION
 from geochange.workflow import wording
 from geochange.workflow.areas import class_totals
 from geochange.workflow.fit import Fitted, nothing_valid
+from geochange.workflow.sides import scene_facts
 
 
 @dataclass
@@ -84,6 +85,7 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
         inputs={role: date.label for role, date in plan.dates.items()},
         notes=notes,
         version=VERSION,
+        scenes=scene_facts(plan.sides),
         outputs={key: str(path) for key, path in plan.job.output.paths().items()},
         classes=class_totals(plan, measured.labeller.classes, tally.census) if tally.census.pixels else [],
         outside_images=tally.nodata_by_cause[OUTSIDE_IMAGES] if plan.has_clipped_edges else 0,

@@ -41,7 +41,7 @@ def check_formats(paths: Mapping[str, Path], grid: Grid) -> None:
 def least_seen(plan: Plan) -> int:
     """How many pixels to plan for before any is read. A mosaic or an area of interest may be nearly empty."""
     is_mosaic = any(len(raster.files) > 1 for date in plan.dates.values() for raster in date.rasters)
-    return 1 if is_mosaic or plan.outline else plan.frame.size
+    return 1 if is_mosaic or plan.composites or plan.outline else plan.frame.size
 
 
 def require_room(plan: Plan, targets: Mapping[str, Path], pixels: int) -> None:

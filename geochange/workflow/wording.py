@@ -14,6 +14,7 @@ from geochange.sources.gdal import applied
 from geochange.sources.pairing import unlike_bands
 from geochange.sources.scene import Scene
 from geochange.workflow.plan import Plan
+from geochange.workflow.sides import composite_notes, scene_facts
 
 
 def method_in_words(job: Job) -> str:
@@ -46,7 +47,9 @@ def plan_notes(plan: Plan) -> list[str]:
     """What is cropped, resampled and masked."""
     notes = []
     for role, reader in zip(plan.dates, plan.cube.scenes, strict=True):
-        notes += _date_notes(role.capitalize(), reader)
+        if side := plan.composites.get(reader.scene.rasters[0].token):
+            notes += composite_notes(role.capitalize(), side)
+        notes += [*plan.sides[role].notes, *_date_notes(role.capitalize(), reader)]
     unlike = unlike_bands(*plan.dates.values()) if len(plan.dates) > 1 else []
     if unlike and plan.job.difference.method != "mad":
         partners = ", ".join(f"{first} with {second}" for first, second in unlike[:4])
@@ -127,7 +130,8 @@ def describe_plan(plan: Plan) -> dict[str, Any]:
         "method": method_in_words(job),
         "grid": grid_facts(plan.grid),
         "overlap": overlap_shares(plan),
-        "inputs": {role: _date_facts(date) for role, date in plan.dates.items()},
+        "inputs": {role: _date_facts(side.like) | {"source": side.label} for role, side in plan.sides.items()},
+        "scenes": scene_facts(plan.sides),
         "notes": plan_notes(plan),
         "outputs": {key: str(path) for key, path in job.output.paths().items()},
         "waits_for_pixels": _waits_for_pixels(plan),
@@ -153,7 +157,7 @@ def _date_facts(date: Scene) -> dict[str, Any]:
 def _waits_for_pixels(plan: Plan) -> list[str]:
     is_pair = not plan.job.image
     steps = {
-        "untagged fill": any(date.fills for date in plan.cube.scenes),
+        "untagged fill": any(s.may_have_fill for side in plan.sides.values() for s in side.scenes),
         "the shift between the dates": is_pair,
         "the normalisation": is_pair and plan.job.normalize != "none",
         "the fit and the verdict": True,

@@ -178,7 +178,7 @@ def test_the_file_behind_an_array_is_never_overwritten(files):
 
 BAD = {
     "bands last": (lambda a: np.moveaxis(a.values, 0, -1), "moveaxis"),
-    "two dates": (lambda a: a[0].expand_dims(time=2), "Select one date"),
+    "two levels": (lambda a: a.expand_dims(level=2), "Select from them"),
     "a row": (lambda a: a[0, 0], "dimensions"),
     "uneven": (lambda a: a.isel(x=[0, 1, 2, 5, 9]), "evenly spaced"),
     "empty": (lambda a: a[:, :0], "empty"),

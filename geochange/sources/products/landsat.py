@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from geochange.config.inputs import Mask
 from geochange.errors import InputError
+from geochange.sources.acquisitions import time_in
 from geochange.sources.band_names import SENSOR_BANDS
 from geochange.sources.products.files import ProductFiles
 from geochange.sources.products.product import DEFAULT_BANDS, Product, ProductBand
@@ -37,6 +38,8 @@ class Landsat(Product):
         if instrument not in _SENSORS:
             raise InputError(f"{files} is from the {instrument} sensor, not TM, ETM+ or OLI. {_BY_HAND}")
         self.sensor = _SENSORS[instrument]
+        taken = self._groups["IMAGE_ATTRIBUTES"]
+        self.time = time_in(f"{taken.get('DATE_ACQUIRED')}T{taken.get('SCENE_CENTER_TIME')}")
 
     def bands(self, names: Sequence[str | int] | None = None) -> tuple[ProductBand, ...]:
         common = SENSOR_BANDS[self.sensor]

@@ -1,5 +1,6 @@
 """What every satellite product offers: named bands in reflectance, and a cloud layer."""
 
+import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ class ProductBand:
 class Product(ABC):
     sensor: str  # a key of SENSOR_BANDS
     level: int  # 1 at the top of the atmosphere, 2 at the surface
+    time: dt.datetime | None = None
 
     def __init__(self, files: ProductFiles) -> None:
         self._files = files

@@ -11,7 +11,7 @@ from geochange.sources.products import landsat, sentinel2
 from geochange.sources.products.files import ARCHIVES, ProductFiles, archive_members, reading
 from geochange.sources.products.product import Product, ProductBand
 
-__all__ = ["Product", "ProductBand", "open_product"]
+__all__ = ["Product", "ProductBand", "open_product", "products_in"]
 
 _READERS = {sentinel2.METADATA: sentinel2.Sentinel2, landsat.METADATA: landsat.Landsat}
 _RASTER_FOLDER_MARKS = {".zarray", ".zgroup", "zarr.json", "hdr.adf", "gdb"}  # folders that GDAL opens itself
@@ -30,6 +30,19 @@ def open_product(path: str) -> Product | None:
     files = _locate(Path(path))
     reader = files and _reader(files.metadata_name)
     return reader(files) if files and reader else None
+
+
+def products_in(path: str) -> list[str]:
+    """The products in a folder that holds several: as folders, as archives, or with their files side by side."""
+    if not os.path.isdir(path):  # noqa: PTH112
+        return []
+    with reading(folder := Path(path)):
+        files = sorted(file for depth in ("*", "*/*", "*/*/*") for file in folder.glob(depth) if _reader(file.name))
+        archives = sorted(file for file in folder.glob("*") if file.name.lower().endswith(ARCHIVES))
+    unpacked = {file.with_suffix(""): file for file in files}.values()
+    names = {part.partition(".")[0].removesuffix("_MTL") for f in unpacked for part in f.relative_to(folder).parts}
+    packed = [file for file in archives if file.name.partition(".")[0] not in names and _locate(file)]
+    return list(map(str, [*unpacked, *packed])) if len(unpacked) > 1 or packed else []
 
 
 def _reader(name: str) -> type[Product] | None:
@@ -60,7 +73,8 @@ def _in_folder(folder: Path) -> ProductFiles | None:
         return ProductFiles(folder / metadata)
     raise InputError(
         f"{folder} is a folder with no MTD_MSIL2A.xml, MTD_MSIL1C.xml or Landsat _MTL file, so it is not a product.\n"
-        "Give a raster file. If the folder has a file for each band, name them in a pipeline for `geochange run`:\n"
+        "Give a raster file, or a pattern such as 'june/*.tif' for several scenes.\n"
+        "If the folder has a file for each band, name them in a pipeline for `geochange run`:\n"
         "  before: {bands: {red: 2023/B4.tif, nir: 2023/B5.tif}}"
     )
 

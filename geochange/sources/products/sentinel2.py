@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from geochange.config.inputs import Mask
+from geochange.sources.acquisitions import time_in
 from geochange.sources.band_names import SENSOR_BANDS, canonical, common_name, common_names
 from geochange.sources.gdal import current_settings, opened
 from geochange.sources.products.files import ProductFiles
@@ -45,6 +46,8 @@ class Sentinel2(Product):
                 self._offsets[element.get("band_id")] = self._number(tag, text)
             elif tag == "QUANTIFICATION_VALUE" or tag.endswith("BOA_QUANTIFICATION_VALUE"):
                 quantification = text
+            elif tag == "PRODUCT_START_TIME":
+                self.time = time_in(text)
         self._quantification = self._number("QUANTIFICATION_VALUE", quantification)
         if not self._quantification > 0:
             raise self._damaged("its QUANTIFICATION_VALUE is not positive")
