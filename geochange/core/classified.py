@@ -79,7 +79,10 @@ class Classified:
 
     @cached_property
     def delta(self) -> Floats:
-        return self._by_cell(lambda cell: self.stages.difference.delta(self.pixels(cell)))
+        delta = self._by_cell(lambda cell: self.stages.difference.delta(self.pixels(cell)))
+        if (unseen := self.mask == NODATA).any():  # the difference may have set more aside than the scenes miss
+            np.copyto(delta, np.nan, where=unseen)
+        return delta
 
     def _by_cell(self, of: Callable[[Window], Floats]) -> Floats:
         first = of(self.cells[0])

@@ -43,5 +43,6 @@ def test_a_stage_sees_its_halo_and_may_set_pixels_aside(tmp_path, monkeypatch, c
     risen, cloud = (ndimage.maximum_filter(flags, 2 * HALO + 1) for flags in (after[0] == 5000, after[0] == BRIGHT))
     missing = after[0] == 0
     np.testing.assert_array_equal(result.mask, np.where(cloud | missing, 255, risen))
+    np.testing.assert_array_equal(np.isnan(result.delta[0]), cloud | missing)
     causes = result.summary.nodata_by_cause
     assert (causes["missing"], causes["cloud"]) == (missing.sum(), (cloud & ~missing).sum())
