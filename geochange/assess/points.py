@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import csv
 import math
-import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from geochange.assess.labels import Labels
 from geochange.config.table import read_table
-from geochange.core.pixels import CHANGED, UNCHANGED
 from geochange.cube.grids.areas import Doubles, to_degrees
 from geochange.cube.grids.overlap import reproject
 from geochange.errors import InputError, OutputError
@@ -22,11 +21,6 @@ from geochange.sources.aliases import alias
 from geochange.sources.vectors import vector_in
 
 _LAYER = "points"
-_WORDS = {
-    **dict.fromkeys(("changed", "change", "yes", "y", "true"), CHANGED),
-    **dict.fromkeys(("unchanged", "nochange", "notchanged", "no", "n", "false"), UNCHANGED),
-}
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?")
 
 
 @dataclass(frozen=True)
@@ -62,19 +56,20 @@ def write_points(path: Path, x: Doubles, y: Doubles, grid: Grid, *, shown_as: Pa
         csv.writer(file).writerows([fields, *zip(*columns, strict=True)])
 
 
-def read_points(path: Path, grid: Grid) -> list[Point]:
+def read_points(path: Path, grid: Grid, labels: Labels | None = None) -> list[Point]:
     """A table's x and y are in the mask's CRS. A layer's points may be in any."""
+    labels = labels or Labels()
     if path.suffix.lower() in (".gpkg", ".geojson", ".shp", ".fgb", ".zip"):
-        return _from_layer(path, grid)
+        return _from_layer(path, grid, labels)
     points = []
     for row in read_table(path, ("x", "y", "reference"), ("x", "y").__contains__):
         x, y = (_coordinate(row[name], f"{path}:{row.line}: {name}") for name in "xy")
-        reference = _label(row["reference"], f"{path}:{row.line}")
+        reference = labels.read(row["reference"], f"{path}:{row.line}")
         points.append(Point(f"line {row.line}", x, y, reference, "id" in row.cells))
     return points
 
 
-def _from_layer(path: Path, grid: Grid) -> list[Point]:
+def _from_layer(path: Path, grid: Grid, labels: Labels) -> list[Point]:
     import pyogrio
     import pyogrio.raw
     import shapely
@@ -91,13 +86,13 @@ def _from_layer(path: Path, grid: Grid) -> list[Point]:
         raise InputError(f"Cannot read the points in {path}: {error}") from None
     fields = {name.lower(): column for name, column in zip(meta["fields"], columns, strict=True)}
     if "reference" not in fields:
-        raise InputError(f"{path} has no field named reference. Add one, with 1 for changed and 0 for unchanged.")
+        raise InputError(f"{path} has no field named reference. Add one. {labels.advice}.")
     shapes = shapely.from_wkb(shapes)
     places = np.array([shapely.get_x(shapes), shapely.get_y(shapes)])
     if meta["crs"] and grid.crs:
         places = reproject(places, meta["crs"], grid.crs)
     return [
-        Point(f"feature {number}", x, y, _label(str(text), f"{path}: feature {number}"), "id" in fields)
+        Point(f"feature {number}", x, y, labels.read(str(text), f"{path}: feature {number}"), "id" in fields)
         for number, x, y, text in zip(numbers, *places, fields["reference"], strict=True)
     ]
 
@@ -113,12 +108,3 @@ def _coordinate(text: str, where: str) -> float:
     if not math.isfinite(value := _number(text)):
         raise InputError(f"{where} is {text[:40]!r}, not a number. Restore the coordinate, or remove the row.")
     return value
-
-
-def _label(text: str, where: str) -> int | None:
-    if (value := _number(text.replace(",", "."))) in (UNCHANGED, CHANGED):
-        return int(value)
-    word = re.sub(r"[\s_-]", "", text.lower())
-    if word not in _WORDS and word not in _BLANKS:
-        raise InputError(f"{where}: the reference {text[:40]!r} is no class. Write 1 or changed, 0 or unchanged.")
-    return _WORDS.get(word)

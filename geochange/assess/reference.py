@@ -6,14 +6,16 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
 from geochange.assess.class_map import ClassMap, open_class_map
+from geochange.assess.labels import Labels
 from geochange.config.locations import with_encoded_query
 from geochange.config.secrets import redact
-from geochange.core.pixels import CHANGED, NODATA, Bytes
+from geochange.core.pixels import CHANGED, NODATA, UNCHANGED, Bytes
 from geochange.cube.grids.overlap import refuse_unrelated
 from geochange.cube.grids.placement import Placement, place
 from geochange.errors import InputError
@@ -43,7 +45,8 @@ def open_reference(name: str, mask: ClassMap) -> Iterator[Reference]:
 
 
 def _from_polygons(name: str, mask: ClassMap) -> Reference:
-    from geochange.cube.grids.aoi import files_of, read_outline
+    from geochange.cube.grids.aoi import files_of, placed_each, read_outline
+    from geochange.cube.grids.features import read_features
 
     label = redact(name)
     try:
@@ -52,9 +55,31 @@ def _from_polygons(name: str, mask: ClassMap) -> Reference:
         raise InputError(
             f"{label} cannot serve as a reference, which is read like an area of interest.\n{error}"
         ) from None
-    files = local_files(files_of(name))
+    files, labels = local_files(files_of(name)), Labels(mask.classes)
+    features = read_features(name, "the reference", with_fields=True)
+    texts = features.texts("reference")
     note = f"All ground inside the polygons of {label} was read as changed, and all other ground as unchanged."
-    return Reference(label, lambda window: outline.covers(window).view(np.uint8), files, [note])
+    if texts is None or not any(labels.knows(text) or Labels().knows(text) for text in texts):
+        notes = [note, *[f"The reference field of {label} holds no class, so it was not used."] * (texts is not None)]
+        return Reference(label, lambda window: outline.covers(window).view(np.uint8), files, notes)
+
+    def label_of(number: int, text: str) -> int:
+        if Labels().knows(text):
+            return Labels().read(text, label) or UNCHANGED
+        stratum = labels.read(text, f"{label}: feature {number + 1}")
+        return NODATA if stratum is None else int(stratum in mask.changes)
+
+    said, placed = np.array(list(starmap(label_of, enumerate(texts)))), placed_each(features, mask.grid)
+    changed, unchanged, unknown = (placed.where(said[placed.owners] == value) for value in (CHANGED, UNCHANGED, NODATA))
+    # Whoever draws unchanged ground too has not looked at the rest.
+    elsewhere = NODATA if UNCHANGED in said else UNCHANGED
+
+    def read(window: Window) -> Bytes:
+        yes, no = changed.covers(window), unchanged.covers(window)
+        return np.where(yes != no, yes, np.where(yes | unknown.covers(window), NODATA, elsewhere)).astype(np.uint8)
+
+    rest = "is in no score" if elsewhere else "was read as unchanged"
+    return Reference(label, read, files, [f"The polygons of {label} say what they hold; all other ground {rest}."])
 
 
 def _from_raster(source: ClassMap, mask: ClassMap) -> Reference:

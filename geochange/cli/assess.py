@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from geochange.workflow.assess import Comparison, Survey
 
 _FILE = click.Path(path_type=Path, readable=False)
+_BY_CLASS = "Mapped", "User's accuracy", "Producer's accuracy"
 
 
 @click.command()
@@ -26,7 +27,7 @@ _FILE = click.Path(path_type=Path, readable=False)
 @overwrite_option
 @json_option
 def sample(mask: str, output: Path, count: int, seed: int, overwrite: bool, as_json: bool) -> None:
-    """Draw random points from each class of MASK, to label.
+    """Draw random points from each class of MASK, or of a class map, to label.
 
     The points are shuffled and do not show the map's answer. Fill in their reference column in a GIS or a spreadsheet,
     then pass them to `geochange assess --samples`.
@@ -38,10 +39,12 @@ def sample(mask: str, output: Path, count: int, seed: int, overwrite: bool, as_j
     from geochange.workflow.sample import draw_sample
 
     drawn = draw_sample(mask, output, count=count, seed=seed, overwrite=overwrite)
+    *others, last = names = [*list(drawn.points)[1:], "unchanged"]
+    shares = ", ".join(f"{drawn.points[name]:,} on {name} ground" for name in names if drawn.points[name])
     lines = [
-        f"Wrote {sum(drawn.points.values()):,} points to {output}: {drawn.points['changed']:,} on changed ground and "
-        f"{drawn.points['unchanged']:,} on unchanged.",
-        "Write changed or unchanged in the reference column, then pass the file to `geochange assess --samples`.",
+        f"Wrote {sum(drawn.points.values()):,} points to {output}: {shares}.",
+        f"Write {', '.join(others)} or {last} in the reference column, "
+        "then pass the file to `geochange assess --samples`.",
     ]
     _say(asdict(drawn), lines, as_json)
 
@@ -63,7 +66,7 @@ def assess(
     overwrite: bool,
     as_json: bool,
 ) -> None:
-    """Measure the accuracy of MASK, and the changed area with its interval.
+    """Measure the accuracy of MASK or a class map, and each area with its interval.
 
     \b
     Examples:
@@ -106,22 +109,37 @@ def _comparison_lines(comparison: Comparison) -> list[str]:
 
 
 def _survey_lines(survey: Survey) -> list[str]:
+    from geochange.core.accuracy import CLASSES
+
     area, found = survey.changed_area, survey.estimates
     size = max(area.value, area.ci95)
     unit, scale = ("km²", 1e6) if size >= 1e6 else ("ha", 1e4) if size >= 1e4 else ("m²", 1)
     unit, scale = (unit, scale) if survey.georeferenced else ("pixels", 1)
-    value, margin, mapped = (
-        f"{number / scale:,.{2 if scale > 1 else 0}f}" for number in (area.value, area.ci95, survey.mapped_area)
-    )
+
+    def size_of(number: float) -> str:
+        return f"{number / scale:,.{2 if scale > 1 else 0}f}"
 
     def row(name: str, *estimates: Estimate | None) -> str:
         cells = (f"{one.value:.1%} ± {one.ci95:.1%}" if one else "undefined" for one in estimates)
         return name.ljust(22) + "".join(cell.rjust(20) for cell in cells)
 
-    return [
-        f"Changed area: {value} ± {margin} {unit} (95% interval). The mask shows {mapped} {unit}.",
+    head = [
+        f"Changed area: {size_of(area.value)} ± {size_of(area.ci95)} {unit} (95% interval). "
+        f"The mask shows {size_of(survey.mapped_area)} {unit}.",
         f"Overall accuracy: {found.overall.value:.1%} ± {found.overall.ci95:.1%}",
         "",
+    ]
+    if survey.names != CLASSES:
+        lines = ["Class".ljust(22) + "".join(title.rjust(20) for title in (f"Area in {unit}", *_BY_CLASS))]
+        for place, name in enumerate(survey.names):
+            own, mapped = survey.area_of(found.shares[place]), survey.mapped_areas[place]
+            sizes = f"{size_of(own.value)} ± {size_of(own.ci95)}".rjust(20) + size_of(mapped).rjust(20)
+            lines += [row(name.ljust(22) + sizes, found.users[place], found.producers[place])] * bool(
+                own.value or mapped
+            )
+        return [*head, *lines]
+    return [
+        *head,
         f"{'unchanged':>42}{'changed':>20}",
         row("User's accuracy", *found.users),
         row("Producer's accuracy", *found.producers),

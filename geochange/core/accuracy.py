@@ -6,12 +6,13 @@ Tables of counts have the map's class in rows and the reference's in columns, un
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from geochange.core.pixels import CHANGED, NODATA, UNCHANGED, Bytes
+from geochange.core.pixels import CHANGED, NODATA, Bytes
 
 CLASSES = "unchanged", "changed"
 LEAST_PER_CLASS = 50
@@ -60,21 +61,29 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Estimates:
-    """`users` and `producers` hold each class's accuracy; None for one that the map, or the sample, lacks."""
+    """`shares` are of the seen ground. `users` and `producers` hold each class's accuracy; None for one that the map,
+    or the sample, lacks.
+    """
 
     changed_share: Estimate
+    shares: tuple[Estimate, ...]
     overall: Estimate
     users: tuple[Estimate | None, ...]
     producers: tuple[Estimate | None, ...]
 
 
-def stratified_estimates(counts: NDArray[np.int64], areas: tuple[float, float]) -> Estimates:
-    """The estimators of Olofsson et al. (2014), for a sample whose strata are the map's classes of these `areas`."""
+def stratified_estimates(
+    counts: NDArray[np.int64], areas: Sequence[float], changes: Sequence[int] = (CHANGED,)
+) -> Estimates:
+    """The estimators of Olofsson et al. (2014), for a sample whose strata are the map's classes of these `areas`.
+
+    `changes` are the positions of the classes that count as change.
+    """
     weight, size = np.array(areas) / sum(areas), counts.sum(axis=1)
     share = counts / np.maximum(size, 1)[:, None]
-    # With two classes, both columns of a row have the same variance.
-    variance = share.prod(axis=1) / np.maximum(size - 1, 1)
-    proportion, weighted = weight[:, None] * share, weight**2 * variance
+    changed = counts[:, list(changes)].sum(axis=1) / np.maximum(size, 1)
+    variance = share * (1 - share) / np.maximum(size - 1, 1)[:, None]
+    proportion, weighted, classes = weight[:, None] * share, weight[:, None] ** 2 * variance, range(len(areas))
 
     def estimate(value: float, variance: float) -> Estimate:
         return Estimate(float(value), _Z95 * math.sqrt(variance))
@@ -83,22 +92,27 @@ def stratified_estimates(counts: NDArray[np.int64], areas: tuple[float, float]) 
         if not (real := proportion[:, own].sum()):
             return None
         accuracy = proportion[own, own] / real
-        return estimate(accuracy, ((1 - accuracy) ** 2 * weighted[own] + accuracy**2 * weighted[1 - own]) / real**2)
+        others = np.delete(weighted[:, own], own).sum()
+        return estimate(accuracy, ((1 - accuracy) ** 2 * weighted[own, own] + accuracy**2 * others) / real**2)
 
     return Estimates(
-        changed_share=estimate(proportion[:, CHANGED].sum(), weighted.sum()),
-        overall=estimate(proportion.trace(), weighted.sum()),
-        users=tuple(estimate(share[own, own], variance[own]) if size[own] else None for own in (UNCHANGED, CHANGED)),
-        producers=(producers(UNCHANGED), producers(CHANGED)),
+        changed_share=estimate(weight @ changed, weight**2 @ (changed * (1 - changed) / np.maximum(size - 1, 1))),
+        shares=tuple(estimate(proportion[:, own].sum(), weighted[:, own].sum()) for own in classes),
+        overall=estimate(proportion.trace(), weighted.trace()),
+        users=tuple(estimate(share[own, own], variance[own, own]) if size[own] else None for own in classes),
+        producers=tuple(map(producers, classes)),
     )
 
 
-def allocate(total: int, pixels: tuple[int, int]) -> tuple[int, int]:
-    """Points for each class: in proportion, but the rarer gets a sixth, and at least 50, if it has the pixels."""
-    total, least = min(total, sum(pixels)), max(LEAST_PER_CLASS, total // 6)
-    changed = min(max(round(total * pixels[CHANGED] / sum(pixels)), least), total - min(least, total // 2))
-    changed = max(min(changed, pixels[CHANGED]), total - pixels[UNCHANGED])
-    return total - changed, changed
+def allocate(total: int, pixels: Sequence[int]) -> tuple[int, ...]:
+    """Points for each class: in proportion, but at least a third of an even share, and 50, if it has the pixels."""
+    least = max(LEAST_PER_CLASS, total // (3 * sum(count > 0 for count in pixels)))
+    sizes, left, unshared = [0] * len(pixels), min(total, sum(pixels)), sum(pixels)
+    for done, own in enumerate(sorted(range(len(pixels)), key=lambda own: (pixels[own], -own))):  # the rarest first
+        fair = round(left * pixels[own] / max(unshared, 1))
+        sizes[own] = min(max(fair, min(least, left // (len(pixels) - done))), pixels[own])
+        left, unshared = left - sizes[own], unshared - pixels[own]
+    return tuple(sizes)
 
 
 def _ratio(part: int, whole: int) -> float | None:

@@ -16,7 +16,10 @@ from matplotlib.figure import Figure
 from geochange.core.histogram import Histogram
 from geochange.core.mixture import Mixture
 from geochange.core.pixels import Bytes
+from geochange.outputs.styles import Legend
 from geochange.report import plots
+from geochange.report.answer import Answer, hectares, in_words
+from geochange.report.map_frame import MapFrame
 from geochange.report.pictures import date_pictures, mask_picture
 from geochange.results import Preview, Summary, area, percent
 
@@ -30,15 +33,20 @@ def write_report(
     mixture: Mixture,
     preview: Preview,
     pipeline_yaml: str,
+    answer: Answer,
 ) -> None:
     """Write the report of a finished job. Its size depends on the preview's, not on the scene's."""
     limits = plots.value_range(histogram, mixture, summary.threshold)
     dates = date_pictures(preview)
     latest = dates.before if dates.after is None else dates.after
     difference = plots.DIFFERENCE_COLOURS(Normalize(*limits)(preview.difference), bytes=True)
+    backdrop = np.asarray(cv2.cvtColor(latest, cv2.COLOR_RGB2GRAY), np.uint8) // 3 * 2 + 80  # pale, under the colours
+    if preview.outside is not None:
+        backdrop[preview.outside] = 255
+    classes = preview.mask if preview.classes is None else preview.classes
     images = {
-        "backdrop": _photograph(np.asarray(cv2.cvtColor(latest, cv2.COLOR_RGB2GRAY), np.uint8)),
-        "mask": _picture(mask_picture(preview.mask), "png"),
+        "backdrop": _photograph(backdrop),
+        "mask": _picture(mask_picture(classes, Legend.of(answer.classes), preview.outside), "png"),
         "difference": _photograph(difference[..., :3]),
         "scale": _picture(plots.DIFFERENCE_COLOURS(np.linspace(0, 1, 256)[None], bytes=True), "png"),
         "fit": _drawing(plots.plot_fit(histogram, mixture, threshold=summary.threshold)),
@@ -57,8 +65,11 @@ def write_report(
     templates.filters.update(
         area=area, percent=percent, count="{:,}".format, value=lambda value: plots.number(value, limits)
     )
+    templates.filters.update(hectares=hectares, words=in_words)
     page = templates.get_template("page.html.j2").render(
         summary=summary,
+        answer=answer,
+        frame=MapFrame.of(answer.grid),
         images=images,
         caption=dates.caption,
         shape=preview.mask.shape,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geochange.core.pixels import NODATA, UNCHANGED, Bytes, Flags, Floats
-from geochange.outputs.styles import COLOURS
+from geochange.outputs.styles import CHANGE, COLOURS, Legend
 from geochange.results import Preview
 
 _SPECTRUM = ("coastal", "blue", "green", "red", "nir", "swir1", "swir2")
@@ -39,14 +39,16 @@ def date_pictures(preview: Preview) -> Pictures:
     return Pictures(before, after[0] if after else None, _caption([preview.bands[i] for i in chosen], preview.sar))
 
 
-def mask_picture(mask: Bytes) -> Bytes:
-    """The mask as a GIS draws it, but with unseen ground hatched to tell it from grey land."""
+def mask_picture(mask: Bytes, legend: Legend = CHANGE, outside: Flags | None = None) -> Bytes:
+    """A mask or a class map as a GIS draws it, but with unseen ground hatched, and the ground `outside` left clear."""
     palette = np.zeros((256, 4), np.uint8)
-    palette[list(COLOURS)] = list(COLOURS.values())
+    palette[list(legend.colours)] = list(legend.colours.values())
     picture = palette[mask]
     diagonals = np.add.outer(np.arange(mask.shape[0]), np.arange(mask.shape[1]))
     stripe = max(mask.shape) // 200 + 1
     picture[(mask == NODATA) & (diagonals // stripe % 3 == 0), :3] = _HATCH
+    if outside is not None:
+        picture[outside] = 0
     return picture
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geochange.assess.class_map import ClassMap, open_class_map
+from geochange.assess.labels import Labels
 from geochange.assess.points import Point, read_points
 from geochange.assess.reference import open_reference
 from geochange.core import accuracy
-from geochange.core.accuracy import CLASSES, LEAST_PER_CLASS, Agreement, Estimate, Estimates
-from geochange.core.pixels import CHANGED, NODATA, UNCHANGED
+from geochange.core.accuracy import LEAST_PER_CLASS, Agreement, Estimate, Estimates
+from geochange.core.pixels import CHANGED, NODATA
 from geochange.cube.grids.areas import PixelAreas
 from geochange.cube.grids.overlap import ground_to_pixels
 from geochange.errors import InputError, OutputError
@@ -46,18 +48,32 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Survey:
-    """Areas are in square metres if `georeferenced`, and otherwise in pixels."""
+    """Areas are in square metres if `georeferenced`, and otherwise in pixels.
+
+    `counts`, `mapped_areas` and the estimates go by `names`, of which those at `changes` count as change.
+    """
 
     estimates: Estimates
     counts: list[list[int]]
-    mapped_area: float
-    seen_area: float
+    names: tuple[str, ...]
+    changes: list[int]
+    mapped_areas: list[float]
     georeferenced: bool
     notes: list[str]
 
     @property
+    def mapped_area(self) -> float:
+        return sum(self.mapped_areas[position] for position in self.changes)
+
+    @property
+    def seen_area(self) -> float:
+        return sum(self.mapped_areas)
+
+    @property
     def changed_area(self) -> Estimate:
-        share = self.estimates.changed_share
+        return self.area_of(self.estimates.changed_share)
+
+    def area_of(self, share: Estimate) -> Estimate:
         return Estimate(share.value * self.seen_area, share.ci95 * self.seen_area)
 
     def as_dict(self) -> dict[str, Any]:
@@ -68,11 +84,23 @@ class Survey:
         for key, one in (("changed_share", found.changed_share), ("overall_accuracy", found.overall)):
             said |= {key: one.value, f"{key}_ci95": one.ci95}
         for key, both in (("users_accuracy", found.users), ("producers_accuracy", found.producers)):
-            said[key] = {name: each and each.value for name, each in zip(CLASSES, both, strict=True)}
-            said[f"{key}_ci95"] = {name: each and each.ci95 for name, each in zip(CLASSES, both, strict=True)}
-        (quiet, misses), (alarms, hits) = self.counts
-        counts = Agreement(quiet, hits, misses, alarms)
-        return said | asdict(counts) | {"points": counts.compared, "notes": self.notes}
+            said[key] = {name: each and each.value for name, each in zip(self.names, both, strict=True)}
+            said[f"{key}_ci95"] = {name: each and each.ci95 for name, each in zip(self.names, both, strict=True)}
+        sides = np.eye(2, dtype=int)[[int(position in self.changes) for position in range(len(self.names))]]
+        (quiet, misses), (alarms, hits) = (sides.T @ self.counts @ sides).tolist()
+        counts, classes = Agreement(quiet, hits, misses, alarms), list(map(self._about, range(len(self.names))))
+        return said | asdict(counts) | {"points": counts.compared, "classes": classes, "notes": self.notes}
+
+    def _about(self, position: int) -> dict[str, Any]:
+        area = self.area_of(share := self.estimates.shares[position])
+        areas = {"area_m2": area.value, "area_ci95_m2": area.ci95, "mapped_area_m2": self.mapped_areas[position]}
+        return {
+            "name": self.names[position],
+            **(areas if self.georeferenced else dict.fromkeys(areas)),
+            "share": share.value,
+            "share_ci95": share.ci95,
+            "points": dict(zip(self.names, self.counts[position], strict=True)),
+        }
 
 
 def compare_with_reference(
@@ -118,11 +146,12 @@ def estimate_from_samples(mask: str | Path, samples: str | Path, *, skip_unlabel
     """Area and accuracy from points that were drawn at random within each class of this mask."""
     samples = Path(samples)
     with open_class_map(mask) as source:
-        points = read_points(samples, source.grid)
+        points = read_points(samples, source.grid, labels := Labels(source.classes))
+        labels.refuse_ambiguous(str(samples))
         places = np.array([[point.x for point in points], [point.y for point in points]])
         cols, rows = ground_to_pixels(places, source.grid.crs, source.grid)
         areas = PixelAreas.of(source.grid)
-        mapped, pixels, (unchanged, changed) = _look_up(source, np.floor(rows), np.floor(cols), areas)
+        mapped, pixels, totals = _look_up(source, np.floor(rows), np.floor(cols), areas)
     if astray := [point for point, value in zip(points, mapped, strict=True) if value == NODATA]:
         raise InputError(
             f"{samples}: off the map or on nodata: {_places(astray)}. The first is at x {astray[0].x:.12g}, "
@@ -132,41 +161,41 @@ def estimate_from_samples(mask: str | Path, samples: str | Path, *, skip_unlabel
     if blank := [point for point in points if point.reference is None]:
         if not skip_unlabelled:
             raise InputError(
-                f"{samples}: unlabelled: {_places(blank)}.\nWrite changed or unchanged in the reference column. "
+                f"{samples}: unlabelled: {_places(blank)}.\n{labels.advice} in the reference column. "
                 "For points that cannot be judged, pass --skip-unlabelled."
             )
         notes.append(
             f"Left out as unlabelled: {_places(blank)}. If these differ from the rest, the estimate is biased."
         )
-    counts = np.zeros((2, 2), np.int64)
+    counts = np.zeros((len(source.names),) * 2, np.int64)
     for point, value in zip(points, mapped, strict=True):
         if point.reference is not None:
             counts[value, point.reference] += 1
-    _refuse_thin_classes(samples, counts, pixels)
-    notes += _doubts_about_places(points, rows, cols) + _doubts_about_intervals(counts, pixels)
-    estimates = accuracy.stratified_estimates(counts, (unchanged, changed))
-    return Survey(estimates, counts.tolist(), changed, unchanged + changed, areas is not None, notes)
+    _refuse_thin_classes(samples, source.names, counts, pixels)
+    notes += _doubts_about_places(points, rows, cols) + _doubts_about_intervals(source.names, counts, pixels)
+    estimates = accuracy.stratified_estimates(counts, totals, source.changes)
+    return Survey(estimates, counts.tolist(), source.names, source.changes, totals, areas is not None, notes)
 
 
 def _look_up(
     source: ClassMap, rows: NDArray[np.float64], cols: NDArray[np.float64], areas: PixelAreas | None
 ) -> tuple[NDArray[np.uint8], list[int], list[float]]:
     """In one pass: the class under each point, and each class's pixels and area."""
-    mapped, pixels, totals = np.full(len(rows), NODATA, np.uint8), [0, 0], [0.0, 0.0]
+    mapped, pixels, totals = np.full(len(rows), NODATA, np.uint8), [0] * len(source.names), [0.0] * len(source.names)
     for window in source.blocks:
-        classes = source.read(window)
+        classes = source.strata(window)
         here = (rows >= window.top) & (rows < window.bottom) & (cols >= window.left) & (cols < window.right)
         mapped[here] = classes[rows[here].astype(int) - window.top, cols[here].astype(int) - window.left]
-        for value in (UNCHANGED, CHANGED):
+        for value in range(len(source.names)):
             pixels[value] += (count := int(np.count_nonzero(flags := classes == value)))
             totals[value] += areas.total(flags, window) if areas else count
     return mapped, pixels, totals
 
 
-def _refuse_thin_classes(samples: Path, counts: NDArray[np.int64], pixels: list[int]) -> None:
+def _refuse_thin_classes(samples: Path, names: Sequence[str], counts: NDArray[np.int64], pixels: list[int]) -> None:
     if not counts.any():
         raise InputError(f"{samples} has no labelled point. Fill in its reference column.")
-    for name, size, there in zip(CLASSES, counts.sum(axis=1), pixels, strict=True):
+    for name, size, there in zip(names, counts.sum(axis=1), pixels, strict=True):
         if size < min(2, there):
             raise InputError(
                 f"{samples} has {size} labelled on ground mapped as {name}, and an interval needs at least 2 points "
@@ -188,14 +217,14 @@ def _doubts_about_places(points: list[Point], rows: NDArray[np.float64], cols: N
     return notes
 
 
-def _doubts_about_intervals(counts: NDArray[np.int64], pixels: list[int]) -> list[str]:
+def _doubts_about_intervals(names: Sequence[str], counts: NDArray[np.int64], pixels: list[int]) -> list[str]:
     notes = []
-    for value, (name, size) in enumerate(zip(CLASSES, counts.sum(axis=1), strict=True)):
+    for value, (name, size) in enumerate(zip(names, counts.sum(axis=1), strict=True)):
         if size >= pixels[value]:
             continue
         if size < LEAST_PER_CLASS:
             notes.append(f"Only {size} points are on ground mapped as {name}; the intervals need {LEAST_PER_CLASS}.")
-        if not counts[value, 1 - value]:
+        if counts[value, value] == size:
             notes.append(
                 f"None of the {size} points mapped as {name} is wrong, so that class adds nothing to the intervals. "
                 f"Up to {percent(1 - 0.05 ** (1 / size))} of it could still be wrong (95% bound)."

@@ -81,5 +81,11 @@ def draft_outputs(
     if has_pictures:
         from geochange.workflow.pictures import draw
 
-        draw(fitted, summary, tally.thumbnails, {key: staging.draft(targets[key]) for key in targets.keys() & PICTURES})
+        draw(
+            fitted,
+            summary,
+            table,
+            tally.thumbnails,
+            {key: staging.draft(targets[key]) for key in targets.keys() & PICTURES},
+        )
     return summary

@@ -8,15 +8,22 @@ from typing import Any
 from numpy.typing import NDArray
 
 from geochange.config.load import to_yaml
+from geochange.report.answer import Answer
 from geochange.report.page import write_report
 from geochange.report.plots import plot_fit, save_plot
-from geochange.results import Preview, Summary
+from geochange.results import Preview, Summary, ZoneAreas
 from geochange.workflow.fit import Fitted, report_thumbnail
 
 _DRAWING = threading.Lock()  # the pairs of a batch share matplotlib's text caches
 
 
-def draw(fitted: Fitted, summary: Summary, thumbnails: Mapping[str, NDArray[Any]], paths: Mapping[str, Path]) -> None:
+def draw(
+    fitted: Fitted,
+    summary: Summary,
+    zones: ZoneAreas,
+    thumbnails: Mapping[str, NDArray[Any]],
+    paths: Mapping[str, Path],
+) -> None:
     plan, mixture, dates = fitted.plan, fitted.decision.mixture, fitted.measured.glimpse
     with _DRAWING:
         if path := paths.get("plot"):
@@ -27,5 +34,6 @@ def draw(fitted: Fitted, summary: Summary, thumbnails: Mapping[str, NDArray[Any]
         if (path := paths.get("report")) and dates is not None:
             names = tuple(plan.band_names[band] for band in report_thumbnail(plan).bands if band < len(plan.band_names))
             before, after = dates[: len(names)], dates[len(names) :]
-            preview = Preview(before, after, thumbnails["difference"], thumbnails["mask"], names, plan.job.sar)
-            write_report(path, summary, fitted.histogram, mixture, preview, to_yaml(plan.job))
+            preview = Preview(before, after, bands=names, sar=plan.job.sar, **thumbnails)
+            answer = Answer(plan.grid, fitted.measured.labeller.classes, zones if plan.zones else {})
+            write_report(path, summary, fitted.histogram, mixture, preview, to_yaml(plan.job), answer)

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from geochange.assess.class_map import ClassMap, open_class_map
 from geochange.assess.points import check_points_path, write_points
-from geochange.core.accuracy import CLASSES, LEAST_PER_CLASS, allocate
-from geochange.core.pixels import CHANGED, UNCHANGED
-from geochange.cube.grids.areas import PixelAreas, transformed
+from geochange.core.accuracy import LEAST_PER_CLASS, allocate
+from geochange.cube.grids.areas import PixelAreas, count_values, transformed
 from geochange.errors import InputError, PipelineError
 from geochange.outputs.staging import Staging
 
@@ -40,10 +39,14 @@ def draw_sample(
     check_points_path(output := Path(output))
     random = np.random.default_rng(seed)
     with open_class_map(mask) as source, Staging([output], inputs=source.files, overwrite=overwrite) as staging:
-        census = np.array([_count_classes(source.read(window)) for window in source.blocks])
+        census = np.array([count_values(source.strata(w))[: len(source.names)] for w in source.blocks], np.int64)
         if not census.any():
             raise InputError(f"{source.label} is all nodata, so there is nothing to sample. Check the mask.")
-        pixels = int(census[:, UNCHANGED].sum()), int(census[:, CHANGED].sum())
+        pixels = census.sum(axis=0).tolist()
+        if count < (needed := sum(min(there, LEAST_PER_CLASS) for there in pixels)):
+            raise PipelineError(
+                f"Each class of {source.label} needs {LEAST_PER_CLASS} points. Choose -n from {needed}."
+            )
         sizes = allocate(count, pixels)
         chosen = [_draw(source, value, census[:, value], size, random) for value, size in enumerate(sizes) if size]
         rows, cols = random.permutation(np.concatenate(chosen)).T
@@ -52,14 +55,10 @@ def draw_sample(
         staging.commit()
     scarce = [
         f"The mask has only {there} {name} pixels, and the sample holds them all."
-        for name, size, there in zip(CLASSES, sizes, pixels, strict=True)
+        for name, size, there in zip(source.names, sizes, pixels, strict=True)
         if 0 < there == size
     ]
-    return Sample(str(output), dict(zip(CLASSES, sizes, strict=True)), seed, source.notes + scarce)
-
-
-def _count_classes(classes: NDArray[np.uint8]) -> list[int]:
-    return [int(np.count_nonzero(classes == value)) for value in (UNCHANGED, CHANGED)]
+    return Sample(str(output), dict(zip(source.names, sizes, strict=True)), seed, source.notes + scarce)
 
 
 def _draw(
@@ -72,7 +71,7 @@ def _draw(
     by_block = np.split(ranks, np.searchsorted(ranks, starts[1:-1]))
     for window, start, own in zip(source.blocks, starts, by_block, strict=False):
         if own.size:
-            rows, cols = np.divmod(np.flatnonzero(source.read(window) == value)[own - start], window.shape[1])
+            rows, cols = np.divmod(np.flatnonzero(source.strata(window) == value)[own - start], window.shape[1])
             places.append(np.column_stack([rows + window.top, cols + window.left]))
             weights.append(areas.weights(window)[rows, cols] if areas else np.ones(own.size))
     # Whichever candidates' exponential clocks ring first are a weighted sample without replacement.

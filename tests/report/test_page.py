@@ -9,9 +9,13 @@ from dataclasses import asdict
 import cv2
 import numpy as np
 import pytest
+import scenes
 
+from geochange.core.classing import MapClass
 from geochange.core.histogram import Histogram
 from geochange.core.mixture import fit_histogram
+from geochange.grid import Grid
+from geochange.report.answer import Answer
 from geochange.report.page import write_report
 from geochange.results import Preview, Summary
 
@@ -59,7 +63,8 @@ def report(folder, before, after, *, sar=None, pipeline="before: a.tif\n", **fie
     }
     summary = Summary(**usual | fields)
     preview = Preview(before, after, difference, mask, tuple(summary.bands), sar)
-    write_report(folder / "report.html", summary, histogram, fit, preview, pipeline)
+    answer = Answer(Grid(*mask.shape, scenes.TRANSFORM, scenes.CRS), [MapClass(1, "changed", (230, 57, 43))], {})
+    write_report(folder / "report.html", summary, histogram, fit, preview, pipeline, answer)
     return (folder / "report.html").read_text(encoding="utf-8"), mask
 
 
