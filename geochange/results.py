@@ -69,7 +69,7 @@ class Summary:
     @staticmethod
     def size_of(entry: dict[str, Any]) -> str:
         """That of one of `classes`, in words."""
-        return f"{entry['pixels']:,} pixels" if entry["area_m2"] is None else area(entry["area_m2"])
+        return f"{entry['pixels']:,} pixels" if entry["area_m2"] is None else f"{hectares(entry['area_m2'])} ha"
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -133,3 +133,8 @@ def area(square_metres: float) -> str:
     if square_metres < 1e4:
         return f"{square_metres:,.0f} m²"
     return f"{square_metres / 1e4:,.2f} ha" if square_metres < 1e6 else f"{square_metres / 1e6:,.2f} km²"
+
+
+def hectares(square_metres: float) -> str:
+    """One unit for a whole table, in which no area rounds to none unless it is."""
+    return "0" if not square_metres else "<0.01" if square_metres < 50 else f"{square_metres / 1e4:,.2f}"

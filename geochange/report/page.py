@@ -18,10 +18,10 @@ from geochange.core.mixture import Mixture
 from geochange.core.pixels import Bytes
 from geochange.outputs.styles import Legend
 from geochange.report import plots
-from geochange.report.answer import Answer, hectares, in_words
+from geochange.report.answer import Answer, in_words
 from geochange.report.map_frame import MapFrame
 from geochange.report.pictures import date_pictures, mask_picture
-from geochange.results import Preview, Summary, area, percent
+from geochange.results import Preview, Summary, area, hectares, percent
 
 _LOSSLESS_PIXELS = 250_000  # a smaller picture is enlarged on screen, where JPEG's blocks would show
 
