@@ -21,11 +21,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     "bruzzone2000": {
         "coregister": "none",
         "normalize": "none",
+        "find_clouds": False,
         "em": {"alpha": 0.5},
         "decision": {"no_change_test": False},
         "context": {"beta": 0.0},
     }
 }
+_NOISE = 1  # the level of unchanged ground in a difference image that geochange makes
 
 
 class Difference(Section):
@@ -79,9 +81,23 @@ class Decision(Section):
     threshold: FiniteFloat | None = Field(
         default=None, ge=-1e30, le=1e30, description="Replaces the fitted threshold, in the difference's units."
     )
+    delta: FiniteFloat | None = Field(
+        default=None,
+        ge=-1e30,
+        le=1e30,
+        description="A fixed cut of after minus before, on each pixel alone. Its sign gives the side.",
+    )
     no_change_test: bool = Field(
         default=True, description="Whether a pair in which nothing happened may be called no_change."
     )
+
+    @model_validator(mode="after")
+    def _check_cut(self) -> Self:
+        if self.delta == 0:
+            raise ValueError("delta: 0 has no sign to give the side. For any fall give -1e-9, and for any rise 1e-9")
+        if self.delta is not None and self.threshold is not None:
+            raise ValueError("delta: and threshold both replace the fit. Remove one of them")
+        return self
 
 
 class Context(Section):
@@ -158,6 +174,9 @@ class Job(Section):
     normalize: Annotated[Literal["robust", "none"], ANY_CASE] = Field(
         default="robust", description="Whether each band's gain and offset are matched on unchanged ground."
     )
+    find_clouds: bool = Field(
+        default=True, description="Whether cloud, shadow and snow that no layer masks are set aside by their colours."
+    )
     difference: Difference = Field(default_factory=Difference.model_construct, description=Difference.__doc__)
     em: Em = Field(default_factory=Em.model_construct, description=Em.__doc__)
     decision: Decision = Field(default_factory=Decision.model_construct, description=Decision.__doc__)
@@ -192,7 +211,24 @@ class Job(Section):
             raise ValueError("image: is a difference already, so sar and difference do not apply. Remove them")
         if self.sar and method != "cva":
             raise ValueError(f"sar: selects the log-ratio, which rules out difference.method: {method}. Remove one")
+        self._check_decision()
         return self
+
+    def _check_decision(self) -> None:
+        threshold, delta = self.decision.threshold, self.decision.delta
+        if threshold is not None and threshold < _NOISE and not (self.image or self.preset):
+            raise ValueError(
+                f"decision: a threshold of {threshold:g} lies under the noise, which is about {_NOISE} in the "
+                "difference image, so everything would be mapped. For a cut in the units of the index, the band or "
+                "decibels, use decision.delta, as in decision: {delta: -0.1}"
+            )
+        if delta and (self.image or self.difference.method == "mad"):
+            raise ValueError("decision: delta needs an index, one band or radar. Use decision.threshold instead")
+        if delta and self.difference.direction == ("increase" if delta < 0 else "decrease"):
+            raise ValueError(
+                f"decision: a delta of {delta:g} contradicts direction: {self.difference.direction}. "
+                f"Delta is after minus before, so give {-delta:g}"
+            )
 
 
 @dataclass(frozen=True)

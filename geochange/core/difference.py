@@ -1,15 +1,15 @@
 """What every difference method offers, once it has learnt from a sample."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
 from geochange.core.pixels import Bytes, Floats, Pixels
-
-Footing = Literal["firm", "narrow", "none"]
-"""How much of the sample is surely unchanged. Unless the footing is firm, the sample has already shown change."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -18,13 +18,13 @@ class Difference(ABC):
 
     It has two parts, so that halos are taken from a few planes and never from the inputs: `planes` sees each pixel
     alone, and `image` sees the planes up to `halo` pixels around. Neither may estimate anything from its window.
-    If `noise_bands` is not 0, the image combines that many bands and noise alone gives values near 1. `facts` and
-    `notes` are for the summary.
+    If it is `in_noise_units`, noise alone gives values near 1. If not, `shows_change` says that the sample already
+    did. `facts` and `notes` are for the summary.
     """
 
     halo: int = 0
-    noise_bands: int = 0
-    footing: Footing = "firm"
+    in_noise_units: bool = False
+    shows_change: bool = False
     facts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -47,7 +47,7 @@ class Difference(ABC):
 
     @abstractmethod
     def delta(self, pixels: Pixels) -> Floats:
-        """(band, row, col): after minus before, normalised but not smoothed, NaN where missing."""
+        """(band, row, col): after minus before, not smoothed, NaN where missing."""
 
     def of(self, pixels: Pixels) -> Floats:
         """Both parts at once, NaN where a pixel is missing or set aside."""
@@ -57,3 +57,24 @@ class Difference(ABC):
     def describe(self) -> dict[str, Any]:
         """What was learnt, as plain values."""
         return {**self.facts, "notes": list(self.notes)}
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared(Difference):
+    """A `method` that works on pixels which were first put through `prepare`."""
+
+    prepare: Callable[[Pixels], Pixels]
+    method: Difference
+
+    @classmethod
+    def by(cls, prepare: Callable[[Pixels], Pixels], method: Difference, **traits: Any) -> Prepared:
+        return cls(prepare, method, **{key.name: getattr(method, key.name) for key in fields(Difference)} | traits)
+
+    def planes(self, pixels: Pixels) -> Floats:
+        return self.method.planes(self.prepare(pixels))
+
+    def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
+        return self.method.image(planes)
+
+    def delta(self, pixels: Pixels) -> Floats:
+        return self.method.delta(self.prepare(pixels))

@@ -6,6 +6,7 @@ of that distance wide, at any scale. The codes double as a compact copy of the i
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -74,10 +75,10 @@ def count(codes: Codes) -> Counts:
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
-    """The distinct values of an image, in rising order, and how many pixels hold each."""
+    """The distinct values of an image, in rising order, and how many pixels hold each, or what they weigh."""
 
     values: NDArray[np.float64]
-    counts: Counts
+    counts: NDArray[Any]
 
     @classmethod
     def from_counts(cls, counts: Counts, centre: float) -> Histogram:
@@ -104,16 +105,19 @@ class Histogram:
     @classmethod
     def _tallied(cls, values: NDArray[np.float64], counts: Counts) -> Histogram:
         distinct, place = np.unique(values, return_inverse=True)
-        totals = np.zeros(distinct.size, np.int64)
+        totals = np.zeros(distinct.size, counts.dtype)
         np.add.at(totals, place, counts)
         return cls(distinct, totals)
 
     @property
     def total(self) -> int:
-        return int(self.counts.sum())
+        return math.ceil(float(self.counts.sum()))
+
+    def above(self, value: float) -> Histogram:
+        return Histogram(self.values[self.values > value], self.counts[self.values > value])
 
     def quantile(self, q: float) -> float:
         """The lowest value with at least the share `q` of the pixels at or below it; NaN if there are no pixels."""
         if not self.values.size:
             return float("nan")
-        return float(self.values[np.searchsorted(np.cumsum(self.counts), q * self.total)])
+        return float(self.values[np.searchsorted(passed := np.cumsum(self.counts), q * passed[-1])])

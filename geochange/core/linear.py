@@ -1,14 +1,18 @@
-"""Linear maps of a pixel's bands, and the statistics that they are fitted with."""
+"""Linear maps of a pixel's bands, and the weighted statistics that they are fitted with."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geochange.core.pixels import Floats
-from geochange.core.points import Doubles
+
+Doubles = NDArray[np.float64]
+
+TINY = 1e-30  # keeps a division defined where a band is constant
+_SHRINKAGE = 0.15  # of correlations towards 0, so that a repeated band, or a chance relation of two, is harmless
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,36 +46,49 @@ class Linear:
         return Linear(np.vstack([m.weights for m in maps]), np.concatenate([m.constant for m in maps]))
 
 
-def moments(values: Doubles) -> tuple[Doubles, Doubles]:
-    """The mean and covariance of (band, point) values."""
-    mean = values.mean(axis=1)
+def average(values: Doubles, weights: Doubles) -> Doubles:
+    """The weighted mean along the last axis."""
+    mean: Doubles = values @ (weights / weights.sum())
+    return mean
+
+
+def moments(values: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
+    """The weighted mean and covariance of (band, point) values."""
+    mean = average(values, weights)
     centred = values - mean[:, None]
-    return mean, centred @ centred.T / values.shape[1]
+    return mean, (centred * (weights / weights.sum())) @ centred.T
 
 
-def whitener(covariance: Doubles, shrink: float) -> Doubles:
-    """The matrix that leaves unit, unrelated noise. Shrinking towards the diagonal makes repeated bands harmless."""
-    deviation = np.sqrt(np.diag(covariance)) + 1e-100
-    correlation = (1 - shrink) * covariance / np.outer(deviation, deviation)
+def quantile(values: Doubles, weights: Doubles, share: float) -> float:
+    order = np.argsort(values)
+    passed = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(passed, share * passed[-1])]])
+
+
+def below(values: Doubles, bound: float, sharpness: int = 12) -> Doubles:
+    """A weight of 1 under `bound` and 0 above it, with no step between: a small change in a value changes it little."""
+    weights: Doubles = 1 / (1 + np.clip(values / bound, 0, 1e3) ** sharpness)
+    return weights
+
+
+def whitener(covariance: Doubles, shrinkage: float = _SHRINKAGE) -> Doubles:
+    """The matrix that leaves noise of that covariance uncorrelated, and of unit variance."""
+    deviation = np.sqrt(np.diag(covariance)) + TINY
+    correlation = (1 - shrinkage) * covariance / np.outer(deviation, deviation)
     np.fill_diagonal(correlation, 1)
     matrix: Doubles = np.linalg.inv(np.linalg.cholesky(correlation)) / deviation
     return matrix
 
 
-def regression(target: Doubles, values: Doubles, features: Doubles, ridge: float) -> Linear:
+def regression(target: Doubles, values: Doubles, features: Doubles, weights: Doubles, ridge: float) -> Linear:
     """The map of `values` that best predicts `target`, using only the combinations of bands in `features`."""
-    mean, covariance = moments(np.vstack([features @ values, target]))
+    mean, covariance = moments(np.vstack([features @ values, target]), weights)
     count = len(features)
-    inverse_root = whitener(covariance[:count, :count], ridge) * _varies(mean[:count], np.diag(covariance)[:count])
+    inverse_root = whitener(covariance[:count, :count], ridge) * varies(mean, np.diag(covariance))[:count]
     slope = covariance[count:, :count] @ inverse_root.T @ inverse_root
     return Linear(slope @ features, mean[count:] - slope @ mean[:count])
 
 
-def _varies(mean: Doubles, variance: Doubles) -> Doubles:
-    return (variance > np.square(1e-7 * mean) + 1e-100).astype(np.float64)
-
-
-def chi_squared(share: float, degrees: int) -> float:
-    """The value under which that share of a chi-squared variable lies (Wilson and Hilferty, 1931)."""
-    spread = 2 / (9 * degrees)
-    return float(degrees * (1 - spread + NormalDist().inv_cdf(share) * spread**0.5) ** 3)
+def varies(mean: Doubles, variance: Doubles) -> NDArray[np.bool_]:
+    """Which bands vary by more than `float32` rounds."""
+    return variance > np.square(np.finfo(np.float32).eps * mean) + TINY**2

@@ -7,15 +7,14 @@ IEEE Transactions on Geoscience and Remote Sensing 38(3), 2000.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from geochange.core.histogram import Histogram
+from geochange.core.linear import Doubles
 from geochange.errors import InputError, PipelineError
-
-Doubles = NDArray[np.float64]
 
 _NARROWEST = 1e-4  # a class's least deviation, as a share of the image's typical spread
 _VANISHED = 1e-100  # a prior below this holds no pixel of any image
@@ -60,21 +59,22 @@ def fit_histogram(
     *,
     alpha: float = 0.5,
     start: tuple[Gaussian, Gaussian] | None = None,
-    pooling: float = 0.0,
+    tied: bool = False,
+    means: Callable[[float, float], tuple[float, float]] = lambda low, high: (low, high),
     max_iter: int = 500,
     tol: float = 1e-9,
 ) -> Mixture:
     """Fit the unchanged and the changed class, from `start` or else from the two ends that `alpha` selects.
 
-    `pooling`, from 0 to 1, moves each variance towards the pooled one. The fit has converged when the mean
-    log-likelihood moves by less than `tol`. A class of one value keeps a tiny variance. If the image is constant or a
-    class loses all its pixels, everything is unchanged and there is no threshold.
+    `tied` classes share one variance, and `means` holds the two means within bounds. The fit has converged when the
+    mean log-likelihood moves by less than `tol`. A class of one value keeps a tiny variance. If the image is
+    constant or a class loses all its pixels, everything is unchanged and there is no threshold.
     """
     if not 0 <= alpha <= 1:
         raise PipelineError(f"alpha is {alpha}. Give a value from 0 to 1.")
     if not histogram.total:
         raise InputError("The difference image has no valid pixel to fit. Check its nodata value and its masks.")
-    values, shares = histogram.values, histogram.counts / histogram.total
+    values, shares = histogram.values, histogram.counts / histogram.counts.sum()
     floor = (_NARROWEST * _typical_spread(histogram)) ** 2
     if values.size == 1:
         return _one_class(values, shares, floor, [])
@@ -90,7 +90,7 @@ def fit_histogram(
             break
         if min(low_shares.sum(), high_shares.sum()) < _VANISHED:
             return _one_class(values, shares, floor, trace)
-        low, high = _pooled(_moments(values, low_shares), _moments(values, high_shares), pooling, floor)
+        low, high = _bounded(_moments(values, low_shares), _moments(values, high_shares), means, tied, floor)
 
     if high.mean < low.mean:  # the classes passed each other on the way
         low, high = high, low
@@ -152,12 +152,15 @@ def _moments(values: Doubles, shares: Doubles) -> Gaussian:
     return Gaussian(prior, mean, float((shares * np.square(values - mean)).sum()) / prior)
 
 
-def _pooled(low: Gaussian, high: Gaussian, pooling: float, floor: float) -> tuple[Gaussian, Gaussian]:
-    common = low.prior * low.variance + high.prior * high.variance
+def _bounded(
+    low: Gaussian, high: Gaussian, means: Callable[[float, float], tuple[float, float]], tied: bool, floor: float
+) -> tuple[Gaussian, Gaussian]:
     low, high = (
-        Gaussian(c.prior, c.mean, max((1 - pooling) * c.variance + pooling * common, floor)) for c in (low, high)
+        Gaussian(free.prior, mean, max(free.variance + (free.mean - mean) ** 2, floor))
+        for free, mean in zip((low, high), means(low.mean, high.mean), strict=True)
     )
-    return low, high
+    common = low.prior * low.variance + high.prior * high.variance
+    return (Gaussian(low.prior, low.mean, common), Gaussian(high.prior, high.mean, common)) if tied else (low, high)
 
 
 def _one_class(values: Doubles, shares: Doubles, floor: float, trace: list[Step]) -> Mixture:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geochange.core.difference import Difference
+from geochange.core.difference import Difference, Prepared
 from geochange.core.filters import Smoother
-from geochange.core.pixels import Bytes, Floats, Pixels
-from geochange.core.points import Doubles
+from geochange.core.linear import Doubles
+from geochange.core.methods.index import IndexChange
+from geochange.core.pixels import Floats, Pixels
 from geochange.core.radiometry import Radiometry
 
 _RADIUS = 4
@@ -35,7 +36,7 @@ class Tile:
 
 @dataclass(frozen=True, eq=False)
 class Tiles:
-    """`white` whitens the residual of stable ground. The `others` may reach `margin` pixels past their boxes."""
+    """`white` whitens the residual of unchanged ground. The `others` may reach `margin` pixels past their boxes."""
 
     main: Tile
     others: tuple[Tile, ...]
@@ -55,7 +56,7 @@ class Tiles:
                 np.copyto(best, misfit, where=better)
                 own = tile.radiometry
                 to_main = Radiometry(own.gain / main.gain, (own.offset - main.offset) / main.gain)
-                np.copyto(levelled.after, to_main.applied(pixels.after), where=better)
+                np.copyto(levelled.after, to_main.normalised(pixels.values)[pixels.bands_before :], where=better)
         return levelled
 
     def _misfit(self, tile: Tile, pixels: Pixels, smoother: Smoother) -> Floats:
@@ -74,31 +75,14 @@ class Tiles:
 
 
 @dataclass(frozen=True, eq=False)
-class Mosaic(Difference):
+class Mosaic(Prepared):
     """Any method, on levelled pixels."""
 
-    method: Difference
-    tiles: Tiles
-
     @classmethod
-    def around(cls, method: Difference, tiles: Tiles) -> Mosaic:
+    def around(cls, method: Difference, tiles: Tiles) -> Difference:
         count = len(tiles.others) + 1
         note = f"The pair looks like a mosaic: {count} parts of it were normalised, each with its own gain and offset."
-        return cls(
-            method,
-            tiles,
-            halo=method.halo + _RADIUS,
-            noise_bands=method.noise_bands,
-            footing=method.footing,
-            facts={**method.facts, "radiometries": count},
-            notes=(*method.notes, note),
-        )
-
-    def planes(self, pixels: Pixels) -> Floats:
-        return self.method.planes(self.tiles.levelled(pixels))
-
-    def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
-        return self.method.image(planes)
+        return cls.by(tiles.levelled, method, facts={**method.facts, "radiometries": count}, notes=(note,))
 
     def delta(self, pixels: Pixels) -> Floats:
-        return self.method.delta(self.tiles.levelled(pixels))
+        return self.method.delta(pixels if isinstance(self.method, IndexChange) else self.prepare(pixels))

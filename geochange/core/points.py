@@ -1,41 +1,57 @@
 """The pixels that a method learns from, drawn from the sample's windows."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from geochange.core.linear import Doubles, Linear
 from geochange.core.pixels import Floats, Pixels
 from geochange.errors import InputError
 
-Doubles = NDArray[np.float64]
-
-_POINTS = 8000
-_MOST_BANDS = 32
-_AROUND = np.array([(0, 0), (-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1)]).T[:, :, None]
+_POINTS = 4000  # enough for a covariance to a few percent, and quick beside a small run
+_MOST_VALUES = 400_000  # points times bands, which bounds the memory that a cube of many bands takes
+# Values this many ranges beyond those of all but this share are held in, or one would outweigh all the rest.
+_WILD, _WILD_REACH = 0.01, 5
+# The 5 x 5 pixels about a point, nearest first.
+_AROUND = np.array(sorted(np.ndindex(5, 5), key=lambda at: max(abs(at[0] - 2), abs(at[1] - 2)))).T[:, :, None] - 2
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
     """Valid pixels spread evenly over the sample.
 
-    `patches` is (band, 9, point): each point, then its eight neighbours, for which it stands in where they are missing.
-    `values` is (band, point), and `window` says which window of the sample each point is from.
+    `patches` is (band, 25, point): each point and then its neighbours, nearest first. The point stands in for those
+    that are missing. `places` is (2, point): the row and the column in the scene.
     """
 
     patches: Floats
-    values: Doubles
-    window: NDArray[np.intp]
+    places: Doubles
     bands_before: int
 
-    @property
-    def before(self) -> Doubles:
-        return self.values[: self.bands_before]
+    @cached_property
+    def values(self) -> Doubles:
+        """(band, point)."""
+        return self.patches[:, 0].astype(np.float64)
 
     @property
-    def after(self) -> Doubles:
-        return self.values[self.bands_before :]
+    def near(self) -> Floats:
+        """(band, 9, point): the 3 x 3 pixels about each point."""
+        return self.patches[:, :9]
+
+    @cached_property
+    def means(self) -> Doubles:
+        """(band, point): the mean of those, in which classes stand further apart than in single pixels."""
+        means: Doubles = self.near.mean(axis=1, dtype=np.float64)
+        return means
+
+    def with_after(self, translation: Linear) -> Points:
+        """With the bands of after put through a linear map."""
+        before, after = np.split(self.patches, [self.bands_before])
+        return replace(self, patches=np.concatenate([before, translation.of_image(after)]))
 
 
 def draw_points(sample: Sequence[Pixels], count: int = _POINTS) -> Points:
@@ -43,26 +59,22 @@ def draw_points(sample: Sequence[Pixels], count: int = _POINTS) -> Points:
     total = sum(int(np.count_nonzero(window.valid)) for window in sample)
     if not total:
         raise InputError("No pixel is valid in both dates. Check their nodata values, masks and overlap.")
-    generator = np.random.default_rng(0)
-    parts = [_patches(window, min(1.0, count / total), generator) for window in sample]
-    patches = np.concatenate(parts, axis=2)
-    window = np.repeat(np.arange(len(parts)), [part.shape[2] for part in parts])
-    return Points(patches, patches[:, 0].astype(np.float64), window, sample[0].bands_before)
+    count, generator = min(count, _MOST_VALUES // len(sample[0].values), total), np.random.default_rng(0)
+    parts = (_patches(w, -(-count * int(np.count_nonzero(w.valid)) // total), generator) for w in sample)
+    patches, places = zip(*parts, strict=True)
+    drawn = np.concatenate(patches, axis=2)
+    low, high = np.quantile(drawn[:, 0], [_WILD, 1 - _WILD], axis=1).astype(np.float32)[..., None, None]
+    reach = _WILD_REACH * (high - low + np.abs(high))
+    return Points(drawn.clip(low - reach, high + reach, out=drawn), np.hstack(places), sample[0].bands_before)
 
 
-def band_groups(bands: int, most: int = _MOST_BANDS) -> Doubles:
-    """The matrix that averages a cube's neighbouring bands. They say much the same, and cost their number squared."""
-    return np.stack([group.mean(axis=0) for group in np.array_split(np.eye(bands), min(bands, most))])
-
-
-def _patches(window: Pixels, share: float, generator: np.random.Generator) -> Floats:
-    places = np.flatnonzero(window.valid)
+def _patches(window: Pixels, count: int, generator: np.random.Generator) -> tuple[Floats, Doubles]:
+    chosen = np.flatnonzero(window.valid)
     # One from each run of pixels: a fixed stride could keep step with stripes.
-    count = int(np.ceil(places.size * share))
-    places = places[((np.arange(count) + generator.random(count)) * (places.size / max(count, 1))).astype(np.intp)]
+    chosen = chosen[((np.arange(count) + generator.random(count)) * (chosen.size / max(count, 1))).astype(np.intp)]
     height, width = window.valid.shape
-    rows, cols = np.divmod(places, width)
+    rows, cols = np.divmod(chosen, width)
     around = (rows + _AROUND[0]).clip(0, height - 1) * width + (cols + _AROUND[1]).clip(0, width - 1)
-    around = np.where(window.valid.ravel()[around], around, places)
-    patches: Floats = window.values.reshape(len(window.values), -1).take(around, axis=1)
-    return patches
+    around = np.where(window.valid.ravel()[around], around, chosen)
+    patches = window.values.reshape(len(window.values), -1).take(around, axis=1)
+    return patches, np.array([rows + window.top, cols + window.left], np.float64)

@@ -15,8 +15,9 @@ class Recipe:
     """The settings of the detector.
 
     The method `given` takes a ready-made difference image as it is. `published` is the method of Bruzzone and
-    Fernández Prieto (2000): the plain magnitude and two free Gaussians. `threshold` overrules the fit. `beta` is the
-    weight of a neighbour's label: None for the default, 0 for none.
+    Fernández Prieto (2000): the plain magnitude and two free Gaussians. `threshold` overrules the fit, and `delta`
+    replaces it by a fixed cut. `beta` is the weight of a neighbour's label: None for the default, 0 for none. `bands`
+    are the names that sensors share, in the order of each date's values.
     """
 
     method: Method = "cva"
@@ -28,5 +29,13 @@ class Recipe:
     max_iter: int = 500
     tol: float = 1e-9
     threshold: float | None = None
+    delta: float | None = None
     no_change_test: bool = True
     beta: float | None = None
+    bands: tuple[str, ...] = ()
+    find_clouds: bool = True
+
+    @property
+    def given_threshold(self) -> float | None:
+        """The analyst's own, in the units of the difference image."""
+        return self.threshold if self.delta is None else abs(self.delta)

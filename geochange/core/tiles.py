@@ -1,6 +1,6 @@
 """Recognise a mosaic whose tiles each have their own gain and offset, with seams in unknown places.
 
-Each window of the sample is fitted alone. It counts only if it then looks like stable ground: as tight as the better
+Each window of the sample is fitted alone. It counts only if it then looks like unchanged ground: as tight as the better
 windows, with its pattern intact. A fire can pass for that. But a gain and an offset leave the fine texture of the two
 dates as alike as it is in the main tile, and a fire or a flood does not.
 """
@@ -13,16 +13,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from geochange.core.ground import contrast
-from geochange.core.linear import moments, whitener
+from geochange.core.invariants import LEAST_NOISE, find_invariants
+from geochange.core.linear import TINY, Doubles, whitener
 from geochange.core.mosaic import Tile, Tiles
 from geochange.core.pixels import Pixels
-from geochange.core.points import Doubles
+from geochange.core.points import Points, draw_points
 from geochange.core.radiometry import Radiometry
 
 _POINTS = 192
 _LEAST_PIXELS = 64 * 64
 _LEAST_WINDOWS = 3
+_NEARLY_ALL = 0.9
 # Residuals, as multiples of a window's own:
 _TIGHT = 2.0  # beside the better windows
 _FITS = 1.3  # under another window's radiometry, if both are in one tile
@@ -39,7 +40,7 @@ class _Window:
     """A window's `points`, and its own radiometry, fitted to the `core` of them."""
 
     pixels: Pixels
-    points: Doubles
+    points: Points
     core: Doubles
     radiometry: Radiometry
     unexplained: float
@@ -50,26 +51,26 @@ def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
     large = [window for window in sample if np.count_nonzero(window.valid) >= _LEAST_PIXELS]
     if len(large) <= _LEAST_WINDOWS:
         return None
-    points = [_points(window) for window in large]
-    spread = contrast(np.hstack(points))[: sample[0].bands_before]
+    points = [draw_points([window], _POINTS) for window in large]
+    spread = np.hstack([each.values for each in points])[: sample[0].bands_before].std(axis=1) + TINY
     fitted = (_fitted(window, values, spread) for window, values in zip(large, points, strict=True))
     roughest = _ROUGH if spread.size > 2 else _ROUGH_FEW_BANDS
     windows = [window for window in fitted if window.unexplained < roughest]
     if len(windows) <= _LEAST_WINDOWS:
         return None
     residuals = np.hstack([window.radiometry.residual()(window.core) for window in windows])
-    white = whitener(moments(residuals)[1] + np.diag(np.square(0.005 * spread)), 0.1)
-    noise = np.concatenate([_misfit(window.radiometry, white, window.points[:, None]) for window in windows])
+    white = whitener(np.cov(residuals) + np.diag(np.square(LEAST_NOISE * spread)))
+    noise = np.concatenate([_misfit(window.radiometry, white, window.points.values[:, None]) for window in windows])
     tight = np.flatnonzero(noise <= _TIGHT * np.quantile(noise, 0.3))
     windows, noise = [windows[i] for i in tight], noise[tight]
-    stack = np.stack([window.points[:, :64] for window in windows], axis=1)
+    stack = np.stack([window.points.values[:, ::3] for window in windows], axis=1)
 
     def excess(radiometry: Radiometry) -> Doubles:
         return _misfit(radiometry, white, stack) / noise
 
     (main, commonest), *others = _grouped(windows, excess)
     apart = excess(main) > _DIFFERS
-    if apart.sum() < _LEAST_WINDOWS:
+    if apart.sum() < _LEAST_WINDOWS or _is_smooth(windows, white, noise):
         return None
     mismatch = np.log([_texture_mismatch(window.pixels) for window in windows])
     others = [
@@ -84,25 +85,29 @@ def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
     return Tiles(tiles[0], tuple(tiles[1:]), white, 1.5 * _spacing(sample))
 
 
-def _points(window: Pixels) -> Doubles:
-    places = np.flatnonzero(window.valid)
-    chosen = places[(np.arange(_POINTS) * 0.6180339887 % 1 * places.size).astype(np.intp)]  # evenly, in no grid
-    return window.values.reshape(len(window.values), -1).take(chosen, axis=1).astype(np.float64)
+def _is_smooth(windows: list[_Window], white: Doubles, noise: Doubles) -> bool:
+    """Whether one radiometry with a trend explains nearly all windows as well as their own do."""
+    patches, places = zip(*((window.points.patches, window.points.places) for window in windows), strict=True)
+    points = Points(np.concatenate(patches, axis=2), np.hstack(places), len(white))
+    radiometry = find_invariants(points, np.ones(points.values.shape[1])).radiometry
+    stack = radiometry.detrended_points(points).values.reshape(2 * len(white), len(windows), -1)
+    return bool(np.mean(_misfit(radiometry, white, stack) / noise < _FITS) > _NEARLY_ALL)
 
 
-def _fitted(window: Pixels, points: Doubles, spread: Doubles) -> _Window:
-    before, after = points.reshape(2, -1, _POINTS)
-    core = points
+def _radiometry(values: Doubles) -> Radiometry:
+    return Radiometry.fitted(values, np.ones(values.shape[1]))
+
+
+def _fitted(window: Pixels, points: Points, spread: Doubles) -> _Window:
+    core = points.values
     for _ in range(4):
-        radiometry = Radiometry.fitted(core)
-        residual = (after * radiometry.gain[:, None] + radiometry.offset[:, None] - before) / spread[:, None]
+        radiometry = _radiometry(core)
+        residual = radiometry.residual()(points.values) / spread[:, None]
         squares = np.einsum("bp,bp->p", residual, residual)
         order = np.argsort(squares)
-        core = points.take(order[: _POINTS * 2 // 3], axis=1)
+        core = points.values.take(order[: order.size * 2 // 3], axis=1)
     pattern = np.sum(core[: spread.size].var(axis=1) / spread**2)
-    return _Window(
-        window, points, core, radiometry, np.sqrt((squares[order[_POINTS // 2]] + 1e-12) / (pattern + 1e-12))
-    )
+    return _Window(window, points, core, radiometry, np.sqrt((np.median(squares) + TINY) / (pattern + TINY)))
 
 
 def _misfit(radiometry: Radiometry, white: Doubles, stack: Doubles) -> Doubles:
@@ -121,7 +126,7 @@ def _grouped(
     left = np.ones(len(windows), bool)
     while left.any():
         shared = fits[np.argmax((fits & left).sum(axis=1) * left)] & left
-        radiometry = Radiometry.fitted(np.hstack([windows[i].core for i in np.flatnonzero(shared)]))
+        radiometry = _radiometry(np.hstack([windows[i].core for i in np.flatnonzero(shared)]))
         shared |= excess(radiometry) < _FITS
         left &= ~shared
         yield radiometry, np.flatnonzero(shared)
@@ -142,7 +147,7 @@ def _texture_mismatch(window: Pixels) -> float:
     """How unlike the dates' steps from pixel to pixel are, whatever their gains and offsets."""
     values, valid = window.values[:, ::4].astype(np.float64), window.valid[::4]
     steps = np.diff(values)[:, valid[:, 1:] & valid[:, :-1]]
-    before, after = np.split(steps / (np.abs(steps).sum(axis=1, keepdims=True) + 1e-100), 2)
+    before, after = np.split(steps / (np.abs(steps).sum(axis=1, keepdims=True) + TINY), 2)
     return float(np.abs(after - before).sum() / len(before)) + _SAME_TEXTURE
 
 

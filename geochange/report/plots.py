@@ -14,7 +14,8 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
 from geochange.core.histogram import Histogram
-from geochange.core.mixture import Doubles, Mixture
+from geochange.core.linear import Doubles
+from geochange.core.mixture import Mixture
 from geochange.core.pixels import CHANGED, NODATA
 from geochange.errors import PipelineError
 from geochange.outputs.styles import COLOURS
@@ -112,7 +113,7 @@ def bar_heights(histogram: Histogram, edges: Doubles) -> Doubles:
     knots = np.column_stack([histogram.values - reach[:-1], histogram.values + reach[1:]])
     running = np.cumsum(histogram.counts)
     below = np.column_stack([running - histogram.counts, running])
-    return np.diff(np.interp(edges, knots.ravel(), below.ravel()))
+    return np.diff(np.interp(edges, knots.ravel(), below.ravel().astype(np.float64)))
 
 
 def _draw_classes(axes: Axes, histogram: Histogram, mixture: Mixture, step: int, limits: tuple[float, float]) -> None:

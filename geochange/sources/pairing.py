@@ -182,8 +182,9 @@ def refuse_incomparable(job: Job, before: Scene, after: Scene) -> None:
                 "Give it with --sar amplitude, --sar power or --sar db (sar: in a pipeline)."
             )
     one_signed_value = job.sar or job.difference.method == "index" or len(before.bands) == 1
-    if job.difference.direction != "both" and not one_signed_value:
+    if (job.difference.direction != "both" or job.decision.delta) and not one_signed_value:
+        key = "decision.delta" if job.decision.delta else "direction"
         raise PipelineError(
-            f"direction needs one band, an index or SAR, but {before.label} has {len(before.bands)} bands.\n"
+            f"{key} needs one band, an index or SAR, but {before.label} has {len(before.bands)} bands.\n"
             "Choose one with --bands, or give --index."
         )

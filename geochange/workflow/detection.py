@@ -122,7 +122,7 @@ class Detection:
 
     @cached_property
     def delta(self) -> xr.DataArray:
-        """After minus before, normalised but not smoothed, as (band, y, x)."""
+        """After minus before, not smoothed, as (band, y, x). Bands are normalised; an index and decibels are not."""
         return self._layer("delta")
 
     @cached_property

@@ -180,8 +180,8 @@ def _learn(plan: Plan, sample: Sample) -> Difference:
 
 def _centre(plan: Plan, difference: Difference, sample: Sample) -> float:
     """Codes are finest about their centre. On a threshold that was given, no pixel can round across it."""
-    if plan.job.decision.threshold is not None:
-        return plan.job.decision.threshold
+    if (given := plan.recipe.given_threshold) is not None:
+        return given
 
     def image(window: Pixels) -> Floats:
         return difference.of(replace(window, values=window.values.copy()))[::2, ::2].ravel()

@@ -60,6 +60,7 @@ def detect(
     preset: Literal["bruzzone2000"] | None = None,
     coregister: Literal["auto", "none"] | None = None,
     normalize: Literal["robust", "none"] | None = None,
+    find_clouds: bool | None = None,
     difference: Keys | None = None,
     em: Keys | None = None,
     decision: Keys | None = None,
@@ -98,12 +99,14 @@ def detect(
         Whether `after` is moved by whole pixels when it is clearly shifted. The default is "auto".
     normalize
         Whether each band's gain and offset are matched on unchanged ground. The default is "robust".
+    find_clouds
+        Whether cloud, shadow and snow that no layer masks are set aside by their colours. The default is True.
     difference
         How the dates become one image: `method`, `index` and `direction`.
     em
         The fit of the mixture: `alpha`, `max_iter` and `tol`.
     decision
-        Where you overrule the fit: `threshold` and `no_change_test`.
+        Where you overrule the fit: `threshold`, `delta` and `no_change_test`.
     context
         `beta`, the weight of each neighbour's label.
     min_area_m2

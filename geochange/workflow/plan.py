@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from geochange.engine.tasks import Task
     from geochange.sources.arrays import ArrayInput
 
+_ROOF_PIXEL_M2 = 2.5**2
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -76,7 +78,7 @@ class Plan:
 
     @property
     def recipe(self) -> Recipe:
-        job = self.job
+        job, names = self.job, self.band_names
         return Recipe(
             method="given" if job.image else job.difference.method,
             sar=job.sar,
@@ -84,9 +86,17 @@ class Plan:
             normalize=job.normalize == "robust",
             published=job.preset is not None,
             beta=job.context.beta,
+            bands=tuple("nir" if name == "nir08" and "nir" not in names else name for name in names),
+            find_clouds=job.find_clouds and not self._resolves_roofs,
             **dict(job.em),
             **dict(job.decision),
         )
+
+    @property
+    def _resolves_roofs(self) -> bool:
+        """Whether a white roof can span so many pixels that nothing tells it from a cloud."""
+        corner = Window(0, 0, 1, 1)
+        return self.areas is not None and self.areas.weights(corner).item() < _ROOF_PIXEL_M2
 
     @property
     def band_names(self) -> list[str]:

@@ -15,8 +15,6 @@ from geochange.errors import InputError
 from geochange.workflow.fit import Fitted, Measured, fit, measure
 from geochange.workflow.plan import Plan
 
-_ALONE = "With no stable ground, this pair is on another scale than the rest of the batch, so it was fitted alone."
-
 
 def usual_band_count(plans: Mapping[int, Plan]) -> int:
     counts = Counter(len(plan.band_names) for plan in plans.values())
@@ -52,17 +50,15 @@ def measure_lightly(plan: Plan, runner: Runner) -> Measured:
 
 def fit_together(measured: Mapping[int, Measured]) -> dict[int, Fitted]:
     """A pair keeps its own `decision` and `context` settings. The order of the pairs does not matter."""
-    # A difference is in units of the noise on stable ground. Without any, it is on a scale of its own.
-    sharing = {position: scene for position, scene in measured.items() if scene.difference.footing != "none"}
-    fitted = {
-        i: fit(replace(measured[i], notes=[*measured[i].notes, _ALONE])) for i in measured.keys() - sharing.keys()
-    }
+    # The image behind a fixed cut is in units of its own, and needs no fit.
+    sharing = {position: scene for position, scene in measured.items() if not scene.plan.job.decision.delta}
+    fitted = {position: fit(measured[position]) for position in measured.keys() - sharing.keys()}
     if not sharing:
         return fitted
     histogram = _summed([scene.histogram for scene in sharing.values()])
     differences = [scene.difference for scene in sharing.values()]
     # If the sample of any pair has already shown change, the batch has some.
-    witness = max(differences, key=lambda difference: (difference.footing != "firm", difference.noise_bands))
+    witness = max(differences, key=lambda difference: difference.shows_change)
     with single_threaded:
         decisions = {recipe: decide(histogram, witness, recipe) for recipe in {s.plan.recipe for s in sharing.values()}}
     return fitted | {i: Fitted(scene, histogram, decisions[scene.plan.recipe]) for i, scene in sharing.items()}

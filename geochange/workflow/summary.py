@@ -22,6 +22,8 @@ from geochange.workflow.areas import class_totals
 from geochange.workflow.fit import Fitted, nothing_valid
 from geochange.workflow.sides import scene_facts
 
+_WORTH_A_NOTE = 0.001  # the share of the map
+
 
 @dataclass
 class Tally:
@@ -61,7 +63,11 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
         notes.append("The mixture and the threshold were fitted to the whole batch.")
     if decision.verdict == "no_change" and plan.job.difference.direction != "both":
         notes.append(wording.direction_note(plan.job.difference.direction))
-    if not mixture.converged:
+    if causes["cloud"] > _WORTH_A_NOTE * plan.frame.size and not any(d.has_cloud_layer for d in plan.dates.values()):
+        notes.append(
+            "Cloud, its shadow or snow was recognised by its colours, and is unseen (find_clouds: false keeps it)."
+        )
+    if not (mixture.converged or plan.recipe.given_threshold is not None):
         notes.append(f"The fit did not converge in {len(mixture.trace) - 1} iterations. Raise em.max_iter.")
     return Summary(
         status="done",

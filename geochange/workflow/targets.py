@@ -60,8 +60,6 @@ def bands_of(plan: Plan, key: str) -> list[str]:
     job = plan.job
     if band := LAYERS[key].band:
         return [band]
-    if job.difference.method == "mad":
-        return [f"MAD {number + 1}" for number in range(min(len(date.bands) for date in plan.dates.values()))]
     if job.difference.index:
         return [wording.index_name(job)]
     return [f"{name} (dB)" if job.sar else name for name in plan.band_names]

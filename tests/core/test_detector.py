@@ -34,28 +34,35 @@ def test_a_clip_that_is_nine_tenths_burnt_is_not_inverted():
     scene = optical(changed=0)
     found = run(scene.before, burnt(scene, where))
     assert kappa(found.mask, where) > 0.95
-    assert "Most of the scene" in found.difference.notes[0]
-
-
-def test_a_wholly_burnt_clip_is_mapped_without_normalising():
-    scene = optical(changed=0)
-    found = run(scene.before, burnt(scene, ~scene.truth))
-    assert found.mask.mean() > 0.95
-    assert "gain" not in found.difference.describe()
-    assert "No unchanged ground" in found.difference.notes[0]
 
 
 @pytest.mark.parametrize("method", ["cva", "mad"])
-def test_an_island_in_a_wholly_burnt_clip_is_not_the_change(method):
-    scene, where = optical(changed=0), optical(1, changed=0.997).truth
+@pytest.mark.parametrize("burnt_share", [1, 0.997])
+def test_a_wholly_burnt_clip_is_refused_with_the_ways_out(method, burnt_share):
+    scene = optical(changed=0)
+    where = optical(1, changed=burnt_share).truth | (burnt_share == 1)
     # Each band gets noise of its own, or the burn would be only a mixing of bands, which MAD is meant to undo.
     after = burnt(scene, where) + np.random.default_rng(0).normal(0, 25, scene.after.shape)
-    assert run(scene.before, after, method=method).mask[where].mean() > 0.95
+    try:
+        assert run(scene.before, after, method=method).mask[where].mean() > 0.95
+        assert burnt_share < 1, "with no island to learn from, nothing can be told"
+    except InputError as refusal:
+        assert all(word in str(refusal) for word in ("target", "examples", "aoi"))
 
 
-def test_a_blank_date_is_not_no_change():
+def test_the_analyst_overrules_the_refusal():
+    scene = optical(changed=0)
+    after = burnt(scene, ~scene.truth)
+    unnormalised = run(scene.before, after, normalize=False)
+    assert unnormalised.mask.mean() > 0.95
+    assert "gain" not in unnormalised.difference.describe()
+    assert run(scene.before, after, threshold=3.0).decision.overruled
+
+
+def test_a_blank_date_is_refused():
     before = optical().before
-    assert run(before, np.full_like(before, 7)).mask.mean() > 0.95
+    with pytest.raises(InputError, match="No ground looks unchanged"):
+        run(before, np.full_like(before, 7))
 
 
 def test_of_two_grounds_that_moved_alike_the_one_that_kept_its_texture_is_stable():

@@ -47,7 +47,9 @@ def test_speckle_under_another_calibration_is_no_change():
 
 def test_a_wholly_flooded_clip_is_not_calibrated_away():
     before, after, _ = radar(changed=0)
-    assert run(before, after / 10, sar="power").mask.mean() > 0.95
+    with pytest.raises(InputError, match="target"):
+        run(before, after / 10, sar="power")
+    assert run(before, after / 10, sar="power", normalize=False).mask.mean() > 0.95
 
 
 def test_water_cut_off_at_black_does_not_make_the_land_changed():
@@ -94,3 +96,25 @@ def test_mad_compares_dates_with_other_bands(bands_after):
     found = run(before, after, method="mad")
     assert kappa(found.mask, truth) > 0.95
     assert found.difference.delta(window(before, after)).shape == before.shape
+
+
+def test_delta_of_an_index_and_of_radar_is_the_plain_difference():
+    before, after = (date.astype("float32") for date in optical(bands=2)[:2])
+    after[0] *= 1.2
+    old, new = ((a - b) / (a + b) for a, b in (before, after))
+    found = run(before, after, method="index").difference
+    np.testing.assert_allclose(found.delta(window(before, after))[0], new - old, atol=1e-6)
+    assert found.describe()["offset"][0] == pytest.approx(-0.09, abs=0.01)
+
+    before, after, _ = radar()
+    delta = run(before, 2 * after, sar="power").difference.delta(window(before, 2 * after))
+    np.testing.assert_allclose(delta, 10 * np.log10(2 * after / before), atol=1e-4)
+
+
+@pytest.mark.parametrize("cut", [-3.0, 2.0])
+def test_a_fixed_delta_cuts_the_mean_of_the_polarisations_on_each_pixel_alone(cut):
+    before, after, _ = radar(bands=2)
+    decibels = 10 * np.log10(after.astype("float64") / before).mean(axis=0)
+    found = run(before, after, sar="power", delta=cut)
+    assert np.mean(found.mask == (decibels < cut if cut < 0 else decibels > cut)) > 0.9999
+    assert found.decision.overruled

@@ -15,12 +15,12 @@ def drawn(size=30_000):
     return np.where(rng.random(size) < 0.15, rng.normal(110, 30, size), rng.normal(40, 11, size))
 
 
-@pytest.mark.parametrize(("pooling", "covariance"), [(0, "full"), (1, "tied")])
-def test_the_fit_is_that_of_em_on_every_pixel(pooling, covariance):
+@pytest.mark.parametrize(("tied", "covariance"), [(False, "full"), (True, "tied")])
+def test_the_fit_is_that_of_em_on_every_pixel(tied, covariance):
     image = drawn()
     other = GaussianMixture(2, covariance_type=covariance, tol=1e-9, max_iter=500, means_init=[[30], [150]])
     other.set_params(random_state=0).fit(image[:, None])
-    fit = fit_histogram(Histogram.of(image), pooling=pooling)
+    fit = fit_histogram(Histogram.of(image), tied=tied)
     classes = (fit.unchanged, fit.changed)
     assert fit.converged
     assert [c.prior for c in classes] == pytest.approx(other.weights_, abs=2e-4)

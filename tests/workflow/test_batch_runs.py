@@ -162,15 +162,15 @@ def test_a_shared_fit_is_that_of_the_whole(tmp_path):
     assert (np.hstack([tiles.mask(name) for name in tiles.names]) == whole.mask.values).mean() > 0.999
 
 
-def test_a_shared_fit_is_right_for_quiet_and_for_wholly_changed_pairs(tmp_path):
+def test_a_shared_fit_is_right_for_quiet_pairs_and_refuses_a_wholly_changed_one(tmp_path):
     tiles, (dry, wet, _) = Tiles(tmp_path), scenes.radar(7, changed=0)
     tiles.add("flooded", scene=scenes.Scene(dry, wet / 10, np.ones(dry.shape[1:], bool)))
     for seed, share in enumerate((0, 0.1, 0.3)):
         tiles.add(str(share), scene=scenes.radar(seed, changed=share))
     tiles.run(fit="shared", sar="power", output={"mask": "out/{name}.tif", "report": "out/{name}.html"})
-    assert all((tiles.mask(name) == tiles.truths[name]).mean() > 0.97 for name in tiles.names)
+    assert all((tiles.mask(name) == tiles.truths[name]).mean() > 0.97 for name in tiles.names[1:])
     assert len({outcome.threshold for outcome in tiles.outcomes[1:]}) == 1
-    assert "fitted alone" in " ".join(tiles.outcomes[0].notes)
+    assert "No ground looks unchanged" in tiles.outcomes[0].error
     assert "whole batch" in (tiles.folder / "out/0.1.html").read_text()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from geochange.core.difference import Difference
-from geochange.core.methods import cva, given, index, mad, published, sar
+from geochange.core.methods import cva, fixed, given, index, mad, published, sar
 from geochange.core.pixels import Pixels
 from geochange.core.recipe import Recipe
 
@@ -18,6 +18,8 @@ METHODS: dict[str, Learner] = {
 
 
 def learner_for(recipe: Recipe) -> Learner:
+    if recipe.delta is not None:
+        return fixed.learn
     if recipe.published and recipe.method in ("cva", "index"):
         return published.learn
     return sar.learn if recipe.sar else METHODS[recipe.method]

@@ -3,36 +3,86 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from geochange.core.comparison import Comparison, compare
+import numpy as np
+
+from geochange.core.ambiguity import refuse_if
+from geochange.core.clouds import Clouds
 from geochange.core.difference import Difference
-from geochange.core.pixels import Floats, Pixels
+from geochange.core.filters import missing_as_nan
+from geochange.core.invariants import least_noise, lost_pattern
+from geochange.core.linear import TINY, Doubles, average
+from geochange.core.magnitude import Magnitude, fit_magnitude
+from geochange.core.optical import HALO, optical_image, optical_planes
+from geochange.core.pixels import Bytes, Floats, Pixels
 from geochange.core.points import draw_points
-from geochange.core.radiometry import Radiometry, doubt_about, stable_points
-from geochange.core.recipe import Recipe
-from geochange.core.strength import HALO
+from geochange.core.radiometry import Radiometry
+from geochange.core.recipe import SIGNS, Recipe
+from geochange.core.survey import Survey, survey
+from geochange.core.water import Water
+
+# How far unchanged ground moves, as shares of its brightness:
+_LIGHT = 0.07  # in all bands together, with light and moisture
+_REPEATABLE = 0.02  # in each band alone
+_SEASON = 0.6  # some ground moves this much more, or less, than unchanged ground does on average
+_MOST_SEASON = 0.13  # but not by more than this share of its brightness
 
 
 @dataclass(frozen=True, eq=False)
 class ChangeVector(Difference):
-    comparison: Comparison
+    """`radiometry`, `magnitude`, and the screens that the bands allow."""
+
+    radiometry: Radiometry
+    magnitude: Magnitude
+    water: Water | None = None
+    clouds: Clouds | None = None
 
     @property
     def takes_integers(self) -> bool:
-        return True
+        return not self.radiometry.trend
 
     def planes(self, pixels: Pixels) -> Floats:
-        return self.comparison.strength.planes(pixels)
+        values = self.radiometry.detrended(pixels).values
+        magnitude = self.magnitude.of(values)
+        if self.water:
+            self.water.weigh(magnitude, pixels.values)
+        return optical_planes(magnitude, self.clouds.flags(values) if self.clouds else None, pixels.valid)
 
-    def image(self, planes: Floats) -> tuple[Floats, None]:
-        return self.comparison.strength.image(planes), None
+    def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
+        return optical_image(planes)
 
     def delta(self, pixels: Pixels) -> Floats:
-        return self.comparison.delta(pixels)
+        return missing_as_nan(self.radiometry.delta(pixels), pixels.valid)
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
-    points = draw_points(sample)
-    stable = stable_points(points)
-    radiometry = Radiometry.fitted(points.values.compress(stable, axis=1))
-    comparison = compare(points, stable, radiometry, recipe, doubt=doubt_about(points.values, stable), by_cover=True)
-    return ChangeVector(comparison, halo=HALO, **comparison.traits())
+    return compare(survey(draw_points(sample), recipe), recipe, by_cover=recipe.normalize)
+
+
+def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | float = 0) -> ChangeVector:
+    """`floor` is a further covariance that the noise is taken to have at least."""
+    refuse_if(found.is_ambiguous, recipe)
+    radiometry = found.invariants.radiometry if recipe.normalize else Radiometry.none(found.points.bands_before)
+    magnitude = fit_magnitude(
+        found.points,
+        radiometry.residual(),
+        noise_floor(found) + floor,
+        found.ground,
+        found.invariants.agreement,
+        by_cover=by_cover,
+        sign=SIGNS[recipe.direction],
+    )
+    facts = radiometry.facts() if recipe.normalize else {}
+    return ChangeVector(radiometry, magnitude, found.water, found.clouds, halo=HALO, in_noise_units=True, facts=facts)
+
+
+def noise_floor(found: Survey) -> Doubles:
+    """How unchanged ground moves in a wide scene, even if the part of it in this file happens to be calmer."""
+    values, unchanged = found.points.values, found.unchanged
+    before, after = np.split(average(values, unchanged), 2)
+    level = np.sqrt(np.abs(before * after * found.invariants.radiometry.gain))
+    season = _SEASON * (after - before)
+    season /= np.hypot(1, np.linalg.norm(season) / (_MOST_SEASON * np.linalg.norm(level) + TINY))
+    weather = np.outer(season, season) + _LIGHT**2 * np.outer(level, level) + np.diag(np.square(_REPEATABLE * level))
+    # One band may be a height or a temperature, whose level says nothing of its noise.
+    floor: Doubles = weather * lost_pattern(values, unchanged) * (level.size > 1)
+    return floor + least_noise(values[: level.size], unchanged)

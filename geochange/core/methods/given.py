@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geochange.core.classes import has_second_class, without_falls
 from geochange.core.difference import Difference
 from geochange.core.filters import Smoother, missing_as_nan
 from geochange.core.histogram import Histogram
+from geochange.core.noise import has_second_class, noise_scale
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.recipe import Recipe
 
@@ -31,4 +31,4 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     apart = np.s_[_RADIUS :: 2 * _RADIUS + 1, _RADIUS :: 2 * _RADIUS + 1]
     means = [Smoother(part.valid).square(part.values[0], _RADIUS)[apart][part.valid[apart]] for part in sample]
     histogram = Histogram.of(np.concatenate(means))
-    return Given(footing="narrow" if histogram.total and has_second_class(without_falls(histogram)) else "firm")
+    return Given(shows_change=histogram.total > 0 and has_second_class(histogram, noise_scale(histogram)))

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geochange.core.comparison import Comparison, compare
-from geochange.core.difference import Difference
+from geochange.core.difference import Difference, Prepared
+from geochange.core.filters import missing_as_nan
+from geochange.core.invariants import find_invariants
+from geochange.core.methods import cva
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import draw_points
-from geochange.core.radiometry import Radiometry, correlation, doubt_about, stable_points
 from geochange.core.recipe import Recipe
-from geochange.core.strength import HALO
+from geochange.core.survey import Survey, survey
 
-_SOME_PATTERN = 0.7  # a correlation
-_FAR = 0.25  # a shift of the index that is not put down to the season, if the pattern went too
+_QUIETEST = 0.04  # moisture and the sun's angle move the index of unchanged ground by about this
+_SEASON = 0.6  # some ground moves this much more, or less, than unchanged ground does on average
 
 
 def as_index(pixels: Pixels) -> Pixels:
@@ -31,28 +32,20 @@ def as_index(pixels: Pixels) -> Pixels:
 
 
 @dataclass(frozen=True, eq=False)
-class IndexChange(Difference):
-    comparison: Comparison
-
-    def planes(self, pixels: Pixels) -> Floats:
-        return self.comparison.strength.planes(as_index(pixels))
-
-    def image(self, planes: Floats) -> tuple[Floats, None]:
-        return self.comparison.strength.image(planes), None
-
+class IndexChange(Prepared):
     def delta(self, pixels: Pixels) -> Floats:
-        return self.comparison.delta(as_index(pixels))
+        index = as_index(pixels)
+        return missing_as_nan(index.after - index.before, index.valid)
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     indices = [as_index(window) for window in sample]
-    points = draw_points(indices)
-    # The same points in the two bands, which show stable ground more surely than their ratio does.
-    bands = draw_points([replace(window, valid=index.valid) for window, index in zip(sample, indices, strict=True)])
-    stable = stable_points(bands)
-    ground = points.values.compress(stable, axis=1)
-    doubt = doubt_about(bands.values, stable)
-    if correlation(ground) < _SOME_PATTERN:
-        doubt = max(doubt, abs(float(np.mean(ground[1] - ground[0]))) / _FAR)
-    comparison = compare(points, stable, Radiometry.fitted(ground), recipe, doubt=doubt)
-    return IndexChange(comparison, halo=HALO, **comparison.traits())
+    # The same points in the two bands, which show unchanged ground more surely than their ratio does.
+    defined = [replace(window, valid=index.valid) for window, index in zip(sample, indices, strict=True)]
+    bands, points = survey(draw_points(defined), replace(recipe, bands=())), draw_points(indices)
+    invariants = find_invariants(points, bands.invariants.weights, gains=False)  # an index has a scale of its own
+    found = Survey(
+        invariants.radiometry.detrended_points(points), bands.ground, invariants, is_ambiguous=bands.is_ambiguous
+    )
+    floor = _QUIETEST**2 + (_SEASON * invariants.radiometry.offset[0]) ** 2 * recipe.normalize
+    return IndexChange.by(as_index, cva.compare(found, recipe, by_cover=False, floor=floor))

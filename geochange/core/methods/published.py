@@ -7,16 +7,16 @@ import numpy as np
 
 from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan
-from geochange.core.methods.index import as_index
-from geochange.core.methods.sar import Backscatter
+from geochange.core.invariants import find_invariants, prior_weights, texture_likeness
+from geochange.core.methods.fixed import conversion
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import draw_points
-from geochange.core.radiometry import Radiometry, stable_points
+from geochange.core.radiometry import Radiometry
 from geochange.core.recipe import SIGNS, Recipe
 
 
 @dataclass(frozen=True, eq=False)
-class Magnitude(Difference):
+class PlainMagnitude(Difference):
     """`convert` turns bands into an index or decibels. With a `sign`, an opposite move counts as `usual` at most."""
 
     convert: Callable[[Pixels], Pixels] | None
@@ -30,7 +30,7 @@ class Magnitude(Difference):
 
     def planes(self, pixels: Pixels) -> Floats:
         pixels = self.convert(pixels) if self.convert else pixels
-        delta = np.subtract(self._after(pixels), pixels.before, dtype=np.float32)
+        delta = self._difference(pixels, self.radiometry)
         length: Floats = np.einsum("brc,brc->rc", delta, delta)
         np.sqrt(length, out=length)
         if self.sign:
@@ -39,22 +39,21 @@ class Magnitude(Difference):
 
     def delta(self, pixels: Pixels) -> Floats:
         pixels = self.convert(pixels) if self.convert else pixels
-        return missing_as_nan(self._after(pixels) - pixels.before, pixels.valid)
+        # An index and decibels are physical units, which no fit may move.
+        return missing_as_nan(self._difference(pixels, None if self.convert else self.radiometry), pixels.valid)
 
-    def _after(self, pixels: Pixels) -> Floats:
-        return self.radiometry.applied(pixels.after) if self.radiometry else pixels.after
+    @staticmethod
+    def _difference(pixels: Pixels, radiometry: Radiometry | None) -> Floats:
+        return radiometry.delta(pixels) if radiometry else np.subtract(pixels.after, pixels.before, dtype=np.float32)
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
-    convert: Callable[[Pixels], Pixels] | None = as_index if recipe.method == "index" else None
-    if recipe.sar:
-        convert = Backscatter.of(sample, recipe.sar).decibels
-    sign = SIGNS[recipe.direction]
+    convert, sign = conversion(sample, recipe), SIGNS[recipe.direction]
     if not (recipe.normalize or sign):
-        return Magnitude(convert, None)
+        return PlainMagnitude(convert, None)
     points = draw_points([convert(window) if convert else window for window in sample])
-    values = points.values
-    radiometry = Radiometry.fitted(values.compress(stable_points(points), axis=1)) if recipe.normalize else None
-    delta = (radiometry or Radiometry.none(len(values) // 2)).residual()(values)
+    prior = prior_weights(points, texture_likeness(points), np.ones(points.values.shape[1]))
+    radiometry = find_invariants(points, prior, gains=not convert).radiometry if recipe.normalize else None
+    delta = (radiometry or Radiometry.none(points.bands_before)).residual()(points.values)
     usual = float(np.quantile(np.linalg.norm(delta, axis=0), 0.25))
-    return Magnitude(convert, radiometry, sign, usual, facts=radiometry.facts() if radiometry else {})
+    return PlainMagnitude(convert, radiometry, sign, usual, facts=radiometry.facts() if radiometry else {})

@@ -1,0 +1,119 @@
+"""Pseudo-invariant pixels (PIFs): the ground that did not change, even where most of the scene did.
+
+Each point gets a prior weight from what it shows by itself. C-steps (Rousseeuw and Van Driessen, 1999) then fit the
+radiometry to the weighted points that agree with it best. Every weight is a smooth function of the data, and there is
+one start, so a small change in the scene cannot tip the fit over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from geochange.core.linear import TINY, Doubles, below, moments, quantile, varies, whitener
+from geochange.core.points import Points
+from geochange.core.radiometry import Radiometry
+from geochange.core.trend import Trend
+
+LEAST_WEIGHT = 1e-3  # so that a fit stays defined where no point is any good
+_UNTEXTURED = 0.03  # what is left of the weight of a point whose dates share no texture
+_BEST_TEXTURE = 0.05  # the least share of the texture that is taken for noise
+_EVIDENCE = 2  # the power of each cue, with which a tenth of the scene can outweigh the rest
+_USUAL_TURN = 3.5  # a change of colour counts against a point once it is this many times the lower quartile's
+_CALIBRATED = 0.06  # two calibrated dates agree to about this share of their level
+_CALIBRATED_ODDS = 12.0  # how much likelier a point is to be unchanged if it agrees that well as it stands
+_STEPS = 6  # more change nothing
+_CORE = 0.4  # the share of the prior weight that sets the scale of each C-step
+_CORE_REACH = 2.5  # how far one band may lie from the fit, as a multiple of the core's squared distance
+LEAST_NOISE = 0.005  # as a share of a band's deviation; identical dates have no noise at all
+
+
+@dataclass(frozen=True, eq=False)
+class Invariants:
+    """How well each point agrees with the `radiometry`, from 0 to 1, and the `weights` that it was fitted with."""
+
+    radiometry: Radiometry
+    agreement: Doubles
+    weights: Doubles
+
+
+def texture_likeness(points: Points) -> Doubles:
+    """The squared correlation of each patch's two dates. No gain, offset or trend changes it, and most events do.
+
+    It is near 0 on open water, cloud and fill, which have no texture to keep and so cannot vouch for a fit.
+    """
+    detail = points.patches - points.patches.mean(axis=1, keepdims=True)
+    usual = np.abs(detail).mean(axis=1)
+    before, after = np.split(
+        detail / (np.median(usual, axis=1) + usual.max(axis=1) * LEAST_WEIGHT + TINY)[:, None, None], 2
+    )
+    shared, first, second = (
+        np.einsum("bnp,bnp->p", *pair).astype(np.float64)
+        for pair in ((before, after), (before, before), (after, after))
+    )
+    likeness: Doubles = (np.square(shared.clip(0)) / (first * second + TINY)).clip(max=1)
+    return likeness
+
+
+def haze_free(values: Doubles, names: Sequence[str]) -> list[Doubles]:
+    """Each date's infrared bands, which see through haze and smoke, or all its bands if it has no two of those."""
+    infrared = [band for band, name in enumerate(names) if name.startswith(("nir", "swir"))]
+    return [date[infrared] if len(infrared) > 1 else date for date in np.split(values, 2)]
+
+
+def spectral_angle(values: Doubles, names: Sequence[str]) -> Doubles:
+    """How far the colour of (band, point) values turned between the dates."""
+    before, after = (date / (np.linalg.norm(date, axis=0) + TINY) for date in haze_free(values, names))
+    angle: Doubles = np.linalg.norm(after - before, axis=0)
+    return angle
+
+
+def prior_weights(points: Points, likeness: Doubles, eligible: Doubles, names: Sequence[str] = ()) -> Doubles:
+    """How likely each point is to be unchanged, before any fit: it keeps its texture, its colour and its values."""
+    before, after = np.split(points.means, 2)
+    lengths = np.linalg.norm([before, after], axis=1) + TINY
+    textured = (np.sqrt(likeness) + _UNTEXTURED) * eligible
+    signal_to_noise = likeness / (1 + _BEST_TEXTURE - likeness) + _UNTEXTURED
+    turn = spectral_angle(points.means, names)
+    usual_turn = np.hypot(_USUAL_TURN * quantile(turn, textured, 0.25), 0.01)
+    gap = np.linalg.norm(after - before, axis=0) / quantile(lengths.mean(axis=0), textured, 0.5)
+    as_calibrated = 1 + _CALIBRATED_ODDS * np.exp(-np.square(gap / _CALIBRATED) / 2)
+    weights: Doubles = (signal_to_noise * below(turn, usual_turn, 2)) ** _EVIDENCE * as_calibrated
+    return weights * eligible
+
+
+def find_invariants(points: Points, prior: Doubles, *, gains: bool = True) -> Invariants:
+    """The radiometry of the points that fit one best. Without `gains`, it only has offsets."""
+    weights, agreement, trend = prior, np.ones_like(prior), None
+    before, after = np.split(points.means, 2)
+    for step in range(_STEPS):
+        levelled = np.vstack([before, after - trend.at(points.places) if trend else after])
+        radiometry = Radiometry.fitted(levelled, weights, gains=gains)
+        residual = radiometry.residual()(points.means)
+        # The first steps go without a trend, which could otherwise bridge changed and unchanged ground.
+        trend = Trend.fitted(residual / radiometry.gain[:, None], points.places, weights) if step > 1 else None
+        residual -= radiometry.gain[:, None] * trend.at(points.places) if trend else 0
+        mean, covariance = moments(residual, weights)
+        white = whitener(covariance + least_noise(before, weights)) @ (residual - mean[:, None])
+        distance = np.einsum("bp,bp->p", white, white)
+        agreement = below(distance, _CORE_REACH ** (len(white) ** -0.5) * quantile(distance, prior, _CORE) + TINY, 4)
+        weights = prior * agreement
+    return Invariants(replace(radiometry, trend=trend), agreement, weights)
+
+
+def lost_pattern(values: Doubles, weights: Doubles) -> float:
+    """sqrt(1 - r²) for the correlation r of the dates: 0 if only the sensor changed, and 1 if they are unrelated."""
+    mean, covariance = moments(values, weights)
+    variance, bands = np.diag(covariance), len(values) // 2
+    correlation = np.diag(covariance, bands) / (np.sqrt(variance[:bands] * variance[bands:]) + TINY**2)
+    telling = varies(mean, variance).reshape(2, -1).any(axis=0)  # a band that is blank on both dates has no pattern
+    return float(np.sqrt(1 - np.clip(correlation @ telling / max(telling.sum(), 1), 0, 1) ** 2))
+
+
+def least_noise(before: Doubles, weights: Doubles) -> Doubles:
+    """The least covariance to believe of a residual in the units of `before`, which is (band, point)."""
+    mean, covariance = moments(before, weights)
+    variance = LEAST_NOISE**2 * (np.diag(covariance) + np.square(LEAST_NOISE * mean))
+    return np.diag(np.where(variance > 0, variance, variance.max() or 1.0))

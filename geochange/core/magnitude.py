@@ -1,0 +1,128 @@
+"""How far a pixel moved, in units of the noise on unchanged ground: the Mahalanobis magnitude of its residual.
+
+    z = sqrt(|r| + max(h . r, 0)) / s
+
+`r` is the whitened residual, `h` the directional weighting and `s` the noise of the pixel's land cover. The square root
+makes noise nearly Gaussian, with a mean of about 1.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from geochange.core.linear import TINY, Doubles, Linear, average, below, moments, regression, whitener
+from geochange.core.pixels import Floats
+from geochange.core.points import Points
+
+CALMEST, STRONGEST = 0.65, 4.5  # the range of z: a calm sea must not become a class of its own, nor a saturated pixel
+_UNCHANGED = 1.45  # up to this z, a point joins the second estimate of the noise
+_CHANGED = 1.6  # from this z, a point tells the direction of change
+_RESTLESS = 2.0  # up to this z, a point tells the noise of its land cover
+_COVER_NOISE = (0.95, 1.6)  # the least and the most that a land cover divides by
+_COVER_RIDGE, _SHIFT_RIDGE = 0.18, 0.03  # keep both regressions from reaching far beyond the covers they saw
+_DIRECTION_WEIGHT = 0.7  # the most that the scene's main kind of change gains
+_SOME_CHANGE = 0.02  # the share of changed points at which the directional weighting has half its effect
+_LEAST_USUAL = 0.75  # noise that is weaker than the least believed is not scaled all the way up
+_MOST_BANDS = 32
+_RUN = 1 << 15  # pixels that stay in the processor's cache from one step to the next
+
+
+@dataclass(frozen=True, eq=False)
+class Magnitude:
+    """Linear maps of a pixel's values: `residual` gives r, `direction` h . r, and `cover` s as each date tells it.
+
+    With a `sign`, only a residual of that sign counts.
+    """
+
+    residual: Linear
+    direction: Linear
+    cover: Linear
+    sign: int = 0
+
+    @classmethod
+    def plain(cls, residual: Linear) -> Magnitude:
+        """With every direction alike, and the same noise on every cover."""
+        bands = residual.weights.shape[1]
+        return cls(residual, Linear(np.zeros((1, bands)), np.zeros(1)), Linear(np.zeros((2, bands)), np.ones(2)))
+
+    @cached_property
+    def _rows(self) -> Linear:
+        return Linear.stacked(self.residual, self.direction, self.cover)
+
+    def of(self, values: Floats) -> Floats:
+        """z of each pixel alone, not yet held to its range, for values of shape (band, ...)."""
+        flat = values.reshape(len(values), -1)
+        magnitude = np.empty(flat.shape[1], np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in range(0, magnitude.size, _RUN):
+                self._combine(self._rows.of_image(flat[:, start : start + _RUN]), magnitude[start : start + _RUN])
+        cv2.patchNaNs(magnitude, STRONGEST)  # values so large that they overflowed
+        return magnitude.reshape(values.shape[1:])
+
+    def _combine(self, mapped: Floats, out: Floats) -> None:
+        residual, (along, cover, later_cover) = mapped[:-3], mapped[-3:]
+        np.sqrt(np.einsum("bp,bp->p", residual, residual, out=out), out=out)
+        out += np.maximum(along, 0, out=along)  # never less, or the main kind of change would hide its opposite
+        np.power(out, _power(len(residual)), out=out)
+        # The calmer of the two: ash is a restless cover too, but the forest before it was not.
+        out /= np.minimum(cover, later_cover, out=cover).clip(*_COVER_NOISE, out=cover)
+        if self.sign:  # a move the other way looks like noise
+            np.minimum(out, 1, out=out, where=residual.sum(axis=0) * self.sign < 0)
+
+    def about(self, points: Points) -> Doubles:
+        """The mean z of the 3 x 3 pixels about each point."""
+        mean: Doubles = self.of(points.near).clip(max=STRONGEST).mean(axis=0, dtype=np.float64)
+        return mean
+
+
+def fit_magnitude(
+    points: Points, residual: Linear, floor: Doubles, ground: Doubles, agreement: Doubles, *, by_cover: bool, sign: int
+) -> Magnitude:
+    """The magnitude of a `residual`, whose noise has at least the covariance `floor`.
+
+    `ground` weights the points that may tell anything, and `agreement` those that are surely unchanged. With
+    `by_cover`, what the colour of unchanged ground predicts of the residual, such as all grass drying, is not change.
+    """
+    values, unchanged, groups = points.values, ground * agreement, _band_groups(points.bands_before)
+    residual, floor = residual.then(groups), groups @ floor @ groups.T
+    for _ in range(2):
+        # The sum of the dates describes the cover, and treats them alike.
+        shift = regression(residual(values), values, np.abs(residual.weights), unchanged, _SHIFT_RIDGE)
+        magnitude = _in_noise_units(points, residual - shift if by_cover else residual, floor, unchanged)
+        z = magnitude.about(points)
+        unchanged = ground * below(z, _UNCHANGED)
+    relative, told = z[None] / (average(z, unchanged) + TINY), ground * below(z, _RESTLESS)
+    dates = np.split(np.eye(len(values)), 2)
+    cover = Linear.stacked(*(regression(relative, values, groups @ date, told, _COVER_RIDGE) for date in dates))
+    return replace(magnitude, cover=cover, direction=_direction(points, magnitude, z, ground), sign=sign)
+
+
+def _in_noise_units(points: Points, residual: Linear, floor: Doubles, unchanged: Doubles) -> Magnitude:
+    mean, covariance = moments(residual(points.values), unchanged)
+    white = residual.then(whitener(covariance + floor) / np.sqrt(len(mean)))
+    # Without normalising, the residual of unchanged ground is not noise alone until it is centred.
+    centred = Magnitude.plain(white - Linear(0 * white.weights, average(white(points.values), unchanged)))
+    return Magnitude.plain(
+        white * max(float(average(centred.about(points), unchanged)), _LEAST_USUAL) ** (-1 / _power(len(mean)))
+    )
+
+
+def _direction(points: Points, magnitude: Magnitude, z: Doubles, ground: Doubles) -> Linear:
+    """h is the mean direction of the changed points, so it is short where they disagree, and shorter where few."""
+    white, changed = magnitude.residual(points.means), ground * (1 - below(z, _CHANGED))
+    heading = white / (np.linalg.norm(white, axis=0) + TINY) @ changed / (changed.sum() + _SOME_CHANGE * ground.sum())
+    return magnitude.residual.then(_DIRECTION_WEIGHT * heading[None])
+
+
+def _power(bands: int) -> float:
+    """One band's noise scatters more widely than the length of several, so it is compressed more."""
+    return 1 / 3 if bands == 1 else 1 / 2
+
+
+def _band_groups(bands: int) -> Doubles:
+    """The matrix that averages a cube's neighbouring bands. They say much the same, and cost their number squared."""
+    return np.stack([group.mean(axis=0) for group in np.array_split(np.eye(bands), min(bands, _MOST_BANDS))])

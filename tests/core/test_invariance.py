@@ -1,0 +1,136 @@
+"""The map of a place does not depend on what else is in the file."""
+
+import numpy as np
+import pytest
+from detecting import run, run_given
+from landscapes import ASH, CLOUD, NAMES, SHAPE, SNOW, SOIL, WATER, covered, disc, landscape, seen, shaded
+from scenes import kappa, radar, texture
+
+FIRE, ELSEWHERE = disc(70, 80, 45), disc(180, 210, 32)
+NAMED = pytest.mark.parametrize("bands", [NAMES, ()], ids=["named", "unnamed"])
+
+
+def burnt(seed=0, severity=0.45):
+    ground = landscape(seed)
+    return ground, covered(ground, ASH, FIRE, severity)
+
+
+INTRUDERS = {
+    "cloud": lambda ground: covered(shaded(ground, np.roll(ELSEWHERE, -25, axis=1)), CLOUD, ELSEWHERE, blur=2),
+    "snow": lambda ground: covered(ground, SNOW, ELSEWHERE),
+    "lake": lambda ground: covered(ground, WATER, ELSEWHERE),
+    "saturation": lambda ground: np.where(ELSEWHERE, 65535, ground),
+}
+
+
+@NAMED
+@pytest.mark.parametrize("intruder", INTRUDERS)
+@pytest.mark.parametrize("date", [0, 1])
+def test_a_strong_change_does_not_hide_a_light_burn(bands, intruder, date):
+    dates = list(burnt(date))
+    dates[date] = INTRUDERS[intruder](dates[date])
+    mask = run(*seen(*dates), bands=bands).mask
+    away = ~disc(180, 198, 56)
+    assert kappa(mask[away] == 1, FIRE[away]) > 0.9
+
+
+@NAMED
+def test_two_kinds_of_change_in_opposite_directions_are_both_found(bands):
+    before, after = burnt(severity=0.9)
+    after = np.where(ELSEWHERE, 1.5 * before - 0.5 * ASH, after)  # growth: half as far the other way
+    assert kappa(run(*seen(before, after), bands=bands).mask, FIRE | ELSEWHERE) > 0.93
+
+
+@NAMED
+@pytest.mark.parametrize("sea_width", [280, 1400])
+def test_a_calm_sea_changes_nothing_on_land_and_is_not_mapped(bands, sea_width):
+    land = seen(*burnt())
+    sea = seen(*(WATER * np.ones((SHAPE[0], sea_width)),) * 2, seed=1)
+    both = (
+        np.concatenate([a, b.mean(axis=(1, 2), keepdims=True) + 0.2 * (b - b.mean(axis=(1, 2), keepdims=True))], 2)
+        for a, b in zip(land, sea, strict=True)
+    )
+    on_land, at_sea = np.hsplit(run(*both, bands=bands).mask, [SHAPE[1]])
+    assert kappa(on_land, run(*land, bands=bands).mask) > 0.95
+    assert at_sea.mean() < 0.001
+
+
+def test_water_that_stayed_water_is_unchanged_whatever_its_colour():
+    before, after = burnt()
+    dates = (
+        covered(before, WATER, ELSEWHERE),
+        covered(after, WATER * [[[3]], [[3]], [[4]], [[4]], [[1]], [[1]]], ELSEWHERE),
+    )
+    assert kappa(run(*seen(*dates), bands=NAMES).mask, FIRE) > 0.93
+
+
+@NAMED
+@pytest.mark.parametrize(
+    ("gain", "offset"), [(1, 1000), (1e-4, 0), (np.array([2, 0.5, 1.4, 0.7, 1.8, 1])[:, None, None], 300)]
+)
+def test_another_calibration_or_sensor_gives_the_same_map(bands, gain, offset):
+    before, after = seen(*burnt())
+    assert kappa(run(before, after * gain + offset, bands=bands).mask, run(before, after, bands=bands).mask) > 0.95
+    before, after = seen(landscape(), landscape())
+    assert run(before, after * gain + offset, bands=bands).decision.verdict == "no_change"
+
+
+def test_growing_a_clip_moves_its_map_a_little_at_a_time():
+    before, after = seen(*burnt(severity=0.7))
+    for half in range(46, 70, 4):  # from three quarters burnt to a third
+        clip = np.s_[70 - half : 70 + half, 80 - half : 80 + half]
+        assert np.mean(run(before[:, *clip], after[:, *clip], bands=NAMES).mask == FIRE[clip]) > 0.95
+
+
+def test_a_little_more_noise_moves_the_map_little():
+    before, after = seen(*burnt(severity=0.25))
+    first = run(before, after).mask
+    for seed in range(3):
+        assert kappa(run(before, after + np.random.default_rng(seed).normal(0, 5, after.shape)).mask, first) > 0.97
+
+
+def test_noise_is_measured_by_land_cover():
+    rng, ground = np.random.default_rng(0), landscape()
+    is_field = texture(rng, SHAPE, 12) > 0.3
+    ground = covered(ground, SOIL * 1.5, is_field & ~FIRE, 0.9)
+    tilled = ground * (1 + 0.06 * (is_field & ~FIRE) * texture(rng, SHAPE, 3))
+    assert kappa(run(*seen(ground, covered(tilled, ASH, FIRE, 0.5))).mask, FIRE) > 0.9
+
+
+@pytest.mark.parametrize("surface", ["tilt", "dome"])
+@pytest.mark.parametrize("height", [20, 2000])
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_smooth_trend_between_surface_models_is_not_change(surface, height, depth):
+    rng, shape = np.random.default_rng(0), (400, 420)
+    rows, cols = np.indices(shape) / 400 - 0.5
+    ground, pit = height + 4 * texture(rng, shape, 6), disc(150, 260, 25, shape)
+    trend = 1.5 * rows + 0.7 * cols if surface == "tilt" else 4 * (rows**2 + cols**2)
+    found = run(ground[None], (ground + trend - depth * pit + rng.normal(0, 0.05, shape))[None])
+    assert kappa(found.mask, pit) > 0.9 if depth else found.decision.verdict == "no_change"
+    assert "radiometries" not in found.difference.describe()
+
+
+def test_haze_that_thickens_to_one_side_is_not_change():
+    before, after = seen(*burnt())
+    after += np.linspace(0, 1, SHAPE[1]) * np.array([700, 500, 400, 250, 100, 50])[:, None, None]
+    assert kappa(run(before, after, bands=NAMES).mask, FIRE) > 0.93
+
+
+def test_a_ramp_of_radar_brightness_is_not_change():
+    before, after, truth = radar(shape=(300, 300))
+    assert kappa(run(before, after * 10 ** np.linspace(-0.4, 0.4, 300), sar="power").mask, truth) > 0.9
+
+
+def test_a_flood_does_not_hide_a_clearing_in_radar():
+    before, after, _ = radar(shape=SHAPE, changed=0)
+    after = after * np.where(ELSEWHERE, 0.02, 1) * np.where(FIRE, 0.3, 1)
+    assert kappa(run(before, after, sar="power").mask, FIRE | ELSEWHERE) > 0.85
+
+
+@pytest.mark.parametrize("extremes", ["long tails", "a lake"])
+def test_extreme_values_of_a_ready_made_image_do_not_hide_its_change(extremes):
+    rng = np.random.default_rng(0)
+    image = rng.normal(0, 30, SHAPE) + FIRE * rng.normal(300, 60, SHAPE)
+    wild = ELSEWHERE if extremes == "a lake" else rng.random(SHAPE) < 0.02
+    image += wild * (5000 if extremes == "a lake" else 2000 * rng.standard_cauchy(SHAPE))
+    assert kappa(run_given(image).mask[~wild], FIRE[~wild]) > 0.95
