@@ -51,6 +51,14 @@ class Summary:
         return (self.pixels["changed"] + self.pixels["unchanged"]) / max(wanted, 1)
 
     @property
+    def unseen_by_cause(self) -> dict[str, int]:
+        """`nodata_by_cause` without the ground outside the images. What is then left of fill counts as missing."""
+        causes = dict(self.nodata_by_cause)
+        if self.outside_images:
+            causes["missing"] += causes.pop("fill") - self.outside_images
+        return causes
+
+    @property
     def changed_share(self) -> float:
         """The share of the seen ground that changed."""
         return self.pixels["changed"] / max(self.pixels["changed"] + self.pixels["unchanged"], 1)

@@ -102,9 +102,10 @@ def _summary(summary: Summary) -> Iterable[str]:
     if summary.threshold is not None:
         origin = "given" if summary.overruled else "fitted"
         yield _row("threshold", f"{summary.threshold:.6g} ({origin}); class separation {summary.separation:.3g}")
-    if unseen := [f"{count:,} {cause.replace('_', ' ')}" for cause, count in summary.nodata_by_cause.items() if count]:
-        beyond = f", of which {summary.outside_images:,} lie outside the images" if summary.outside_images else ""
-        yield _row("not seen", f"{', '.join(unseen)} pixels{beyond}")
+    if unseen := [f"{count:,} {cause.replace('_', ' ')}" for cause, count in summary.unseen_by_cause.items() if count]:
+        yield _row("not seen", f"{', '.join(unseen)} pixels")
+    if summary.outside_images:
+        yield _row("outside", f"{summary.outside_images:,} pixels that neither date holds")
     if shift := summary.shift:
         found = f"{shift['rows']:+z.1f} rows, {shift['cols']:+z.1f} columns; {shift['agreement']:.0%} of windows agree"
         yield _row("shift", found if shift["agreement"] else "not measurable")

@@ -1,5 +1,6 @@
 import base64
 import html
+import json
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import scenes
 
+import geochange
 from geochange.core.classing import MapClass
 from geochange.core.histogram import Histogram
 from geochange.core.mixture import fit_histogram
@@ -72,6 +74,48 @@ def words(page):
     return " ".join(html.unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S)).split())
 
 
+def chromium(page, action):
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync" + " --no-sandbox" * (os.geteuid() == 0)
+    command = ["chromium", *flags.split(), action, f"--user-data-dir={page.parent / 'profile'}", page.as_uri()]
+    return subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+
+
+@pytest.fixture
+def clipped_job(tmp_path):
+    """The report of a tall pair that was clipped to a triangle, with one zone."""
+    scene, (rows, cols) = scenes.optical(shape=(400, 200), bands=1), np.indices((400, 200))
+    ring = [[14.9, 45], [15.1, 45], [15.1, 45.14], [14.9, 45.14], [14.9, 45]]
+    zone = {
+        "type": "Feature",
+        "properties": {"name": "<i>South"},
+        "geometry": {"type": "Polygon", "coordinates": [ring]},
+    }
+    (tmp_path / "z.geojson").write_text(json.dumps(zone))
+    pair = scenes.write_pair(tmp_path, *(date * (rows > cols) for date in scene[:2]), nodata=0)
+    result = geochange.detect(*pair, zones=tmp_path / "z.geojson", classes={"breaks": 0, "names": "fell,<u>rose"})
+    result.write(tmp_path / "m.tif", report=tmp_path / "r.html")
+    return result, tmp_path / "r.html"
+
+
+def test_the_answer_comes_first_and_fill_around_an_outline_is_not_unseen(clipped_job):
+    result, path = clipped_job
+    page = path.read_text(encoding="utf-8")
+    text, rose = words(page), result.areas["<i>South"]["<u>rose"]
+    places = [
+        text.index(part) for part in ("The map", "500 m", "Hectares by zone", f"<i>South {rose / 1e4:.2f}", "Hist")
+    ]
+    assert places == sorted(places) and "<i>South" not in page and "<u>" not in page
+    assert "Not seen 0 0% Outside the images 20,100" in text and "could not be seen" not in text
+
+
+@pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("pdftotext")), reason="needs Chromium and poppler")
+def test_the_map_prints_on_the_first_page(clipped_job, tmp_path):
+    chromium(clipped_job[1], f"--print-to-pdf={tmp_path / 'r.pdf'}")
+    first = subprocess.check_output(["pdftotext", "-l", "1", tmp_path / "r.pdf", "-"], text=True)
+    assert all(part in first for part in ("changed", "°E", "500 m", "Coordinates are WGS 84"))
+
+
 def test_the_page_states_the_result_and_needs_no_other_file(tmp_path):
     page, _ = report(tmp_path, *dates(), notes=["After was resampled."])
     for fact in ("12.00 ha changed", "97.5% of the area", "band 2 1.075 -12.5", "After was resampled", "before: a.tif"):
@@ -129,8 +173,5 @@ def test_a_browser_shows_every_picture_and_moves_the_swipe(tmp_path):
         document.body.textContent = `${broken} broken, ${getComputedStyle(document.querySelector(".before")).clipPath}`;
     })</script>"""
     (tmp_path / "used.html").write_text(page + user, encoding="utf-8")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "used.html").as_uri()]
-    shown = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    shown = chromium(tmp_path / "used.html", "--dump-dom")
     assert "0 broken, inset(0px 80% 0px 0px)" in shown
