@@ -1,6 +1,7 @@
 """What people write in a `reference` field."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from geochange.core.classing import MapClass
@@ -55,5 +56,5 @@ class Labels:
 
 def _plain(text: str) -> str:
     """Without case, spaces or hyphens, and a whole number without its decimals."""
-    text = re.sub(r"^\+?0*(\d+)([.,]0*)?$", r"\1", text.strip())
+    text = re.sub(r"^\+?0*(\d+)([.,]0*)?$", r"\1", unicodedata.normalize("NFKC", text).strip())
     return re.sub(r"[\s_]|-(?!\d)", "", text.casefold())

@@ -18,7 +18,7 @@ from geochange.core.classing import MapClass
 from geochange.errors import GeochangeError
 from geochange.outputs.class_tag import class_tag
 
-NAMES = {0: "unchanged", 1: "low", 4: "very_high", 7: "lake"}
+NAMES = {0: "unchanged", 1: "löw", 4: "very_high", 7: "lake"}
 MAPPED = np.uint8([0] * 6 + [1, 1, 4, 7]).repeat(10)[None].repeat(100, axis=0)
 TRUTH = np.where((MAPPED == 1) & (np.arange(100)[:, None] < 30), 4, MAPPED)
 
@@ -77,7 +77,7 @@ def test_too_few_points_for_the_classes_are_refused():
 @pytest.mark.parametrize(
     ("labels", "counts"),
     [
-        (["Changed", "no", "low"], [1000, 0, 1000, 0]),  # the first two contradict each other on columns 70 to 80
+        (["Changed", "no", "lo\u0308w"], [1000, 0, 1000, 0]),  # the first two contradict each other on columns 70 to 80
         (["1", None, "yes"], [2000, 0, 0, 7000]),
         (["FIRE-1", "FIRE-2", "FIRE-3"], [3000, 0, 0, 7000]),
     ],

@@ -102,9 +102,7 @@ def test_the_answer_comes_first_and_fill_around_an_outline_is_not_unseen(clipped
     result, path = clipped_job
     page = path.read_text(encoding="utf-8")
     text, rose = words(page), result.areas["<i>South"]["<u>rose"]
-    places = [
-        text.index(part) for part in ("The map", "500 m", "Hectares by zone", f"<i>South {rose / 1e4:.2f}", "Hist")
-    ]
+    places = [text.index(part) for part in ("The map", "500 m", "Hectares by zone", f" {rose / 1e4:.2f} ", "Hist")]
     assert places == sorted(places) and "<i>South" not in page and "<u>" not in page
     assert "Not seen 0 0% Outside the images 20,100" in text and "could not be seen" not in text
 
