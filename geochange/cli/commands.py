@@ -32,6 +32,8 @@ def commands() -> None:
 @click.argument("before")
 @click.argument("after")
 @mapping_options
+@click.option("--catalog", metavar="STAC", help="earth-search, planetary-computer, copernicus, an address or a file.")
+@click.option("--collection", metavar="NAME", help="The catalog's collection, such as sentinel-2-c1-l2a.")
 @click.option("--sar", metavar="amplitude|power|db", help="The images are radar, in this unit.")
 @click.option("--method", metavar="cva|mad", help="mad suits dates whose bands or sensors differ.")
 @click.option("--index", metavar="NAME", help="Compare ndvi, nbr, ndwi, mndwi, ndbi, or two bands: a,b.")
@@ -41,7 +43,7 @@ def detect(**flags: Any) -> int:
     """Map the change between two dates.
 
     BEFORE and AFTER are rasters, URLs, or Sentinel-2 or Landsat product folders. A pattern in quotes, or a
-    folder of products, gives a side several scenes.
+    folder of products, gives a side several scenes. So does a range of days, 2025-06-01/2025-06-30, with --catalog.
 
     \b
     Examples:
@@ -123,7 +125,8 @@ commands.add_command(assess)
 
 @commands.command()
 @click.argument("folder")
-def demo(folder: str) -> None:
+@click.option("--series", is_flag=True, help="Write six scenes in a STAC catalog, in place of a pair.")
+def demo(folder: str, series: bool) -> None:
     """Write a sample pair and a pipeline to start from.
 
     \b
@@ -131,8 +134,10 @@ def demo(folder: str) -> None:
       geochange demo trial && geochange run trial/pipeline.yaml
     """
     from geochange.workflow.demo import write_demo
+    from geochange.workflow.demo_series import write_series_demo
 
-    display.say("Wrote a simulated pair and its pipeline. Next:", f"  geochange run {write_demo(folder)}")
+    what, pipeline = ("series", write_series_demo(folder)) if series else ("pair", write_demo(folder))
+    display.say(f"Wrote a simulated {what} and its pipeline. Next:", f"  geochange run {pipeline}")
 
 
 def _execute(path: str | None, as_json: bool, quiet: bool, verbose: bool, overwrite: bool, **flags: Any) -> int:

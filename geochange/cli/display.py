@@ -144,6 +144,10 @@ def _plan(plan: Mapping[str, Any]) -> Iterable[str]:
             yield _row("", f"{band['name'] or '(no name)'}: {where}, {band['dtype']}, {tags}")
         if len(date["bands"]) > _MOST_BANDS:
             yield _row("", f"and {len(date['bands']) - _MOST_BANDS} more bands")
+    if size := plan["download_bytes"]:
+        yield _row(
+            "download", f"up to about {size / 1e9:,.1f} GB" if size >= 1e9 else f"up to about {size / 1e6:.3g} MB"
+        )
     yield from (_row("note", note) for note in plan["notes"])
     for key, path in plan["outputs"].items():
         yield _row(key, _short(path) + (" (exists: needs --overwrite)" if path in plan["would_replace"] else ""))

@@ -45,6 +45,8 @@ mapping_options = _together(
 )
 # The pipeline key behind each flag that is not named like it.
 KEYS = {
+    "catalog": "catalog.url",
+    "collection": "catalog.collection",
     "mask": "output.mask",
     "classes": "output.classes",
     "areas": "output.areas",

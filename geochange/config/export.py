@@ -19,6 +19,8 @@ _SHORTHANDS: dict[str, list[dict[str, Any]]] = {
     "path": [{"type": "array"}],
     "image": [_TEXT],
     "mask": [_TEXT],
+    "catalog": [_TEXT],
+    "collection": [_TEXT],
     "aoi": [_NUMBERS],
     "zones": [_TEXT],
     "exclude": [_TEXT, _EXCLUDED, {"type": "array", "items": {"anyOf": [_TEXT, _EXCLUDED]}}],

@@ -18,11 +18,17 @@ from pydantic import (
 
 from geochange.config import values as v
 from geochange.config.mask_kinds import MASK_KINDS, MaskKind, kind_named_in
-from geochange.config.periods import Period
+from geochange.config.periods import PERIOD, Period
 from geochange.config.section import Section
 from geochange.config.values import ANY_CASE, LISTED
 
 MAX_SCENES = 1000  # for a side
+
+CATALOGS = {
+    "earth-search": "https://earth-search.aws.element84.com/v1",
+    "planetary-computer": "https://planetarycomputer.microsoft.com/api/stac/v1",
+    "copernicus": "https://stac.dataspace.copernicus.eu/v1",
+}
 
 Reduction = Annotated[Literal["median", "mean", "first", "last"] | None, ANY_CASE]
 
@@ -38,6 +44,24 @@ def is_scene_list(value: object) -> bool:
 
 def _period(value: Any) -> str:
     return str(Period.read(f"{value:%Y-%m-%d}" if isinstance(value, dt.date) else str(value)))
+
+
+def _scene_name(value: Any, info: ValidationInfo) -> str:
+    """A range of days stays one, unless a file is called so."""
+    if isinstance(value, dt.date):
+        return _period(value)
+    name = v.source_name(value, info)
+    return _period(value) if PERIOD.fullmatch(os.fspath(value)) and not os.path.lexists(name) else name
+
+
+def _catalog_name(value: Any, info: ValidationInfo) -> str:
+    name = v.source_name(value, info)
+    known = re.sub(r"[ _]", "-", os.fspath(value).strip().lower())
+    if known in CATALOGS and not os.path.isfile(name):  # noqa: PTH113
+        return known
+    if re.fullmatch(r"[\w-]+", known) and not os.path.lexists(name):
+        raise ValueError(f"'{value}' is no file, address or known catalog. {v.suggest(known, CATALOGS)}")
+    return os.path.join(name, "catalog.json") if os.path.isdir(name) else name  # noqa: PTH112, PTH118
 
 
 def _listed_scenes(value: Any, info: ValidationInfo) -> tuple["Source", ...]:
@@ -122,9 +146,9 @@ class Mask(Section):
 class Source(Section):
     """One date, or one side of several scenes: rasters, product folders, or a file for each band."""
 
-    path: v.SourceName | None = Field(
+    path: Annotated[str, BeforeValidator(_scene_name)] | None = Field(
         default=None,
-        description="Any raster or URL that GDAL reads, or a Sentinel-2 or Landsat product; or a pattern or a list.",
+        description="A raster, URL, product or STAC item; or a pattern, a list or a range of days.",
     )
     scenes: Annotated[tuple[Any, ...], BeforeValidator(_listed_scenes)] | None = Field(
         default=None, description="Several scenes, each a path or its own keys. They share the keys beside this one."
@@ -175,6 +199,28 @@ class Source(Section):
         if scale == 0:
             raise ValueError("cannot be 0, which would erase the image")
         return scale
+
+
+class Catalog(Section):
+    """The STAC catalog in which a range of days is looked up."""
+
+    url: Annotated[str, BeforeValidator(_catalog_name)] = Field(
+        description="earth-search, planetary-computer or copernicus; a STAC API; or a catalog, item or item collection."
+    )
+    collection: Annotated[tuple[str, ...], LISTED] = Field(
+        default=(), description="The collection to search, or several. Required with an API."
+    )
+    max_cloud: float | None = Field(
+        default=None, ge=0, le=100, description="Leave out items with a larger cloud cover, in percent."
+    )
+
+    @classmethod
+    def spell_out(cls, value: Any) -> Any:
+        return {"url": value} if _is_path(value) else value
+
+    @property
+    def address(self) -> str:
+        return CATALOGS.get(self.url, self.url)
 
 
 class Box(Section):

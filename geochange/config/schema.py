@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from geochange.config import values as v
-from geochange.config.inputs import Area, Reduction, Source
+from geochange.config.inputs import Area, Catalog, Reduction, Source
 from geochange.config.mapping import Classes, Exclusions, Zones
 from geochange.config.section import Section, without_empty
 from geochange.config.values import ANY_CASE, ANY_CASE_OR_NONE
@@ -153,6 +153,7 @@ class Job(Section):
         default=None, description="A ready-made difference image, in place of `before` and `after`."
     )
     bands: v.Bands | None = Field(default=None, description="The `bands` of each date that lists none of its own.")
+    catalog: Catalog | None = Field(default=None, description="The STAC catalog that holds the ranges of days.")
     composite: Reduction = Field(
         default=None, description="How the scenes of each side are reduced. The default is median, and mean for radar."
     )

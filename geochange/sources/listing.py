@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from geochange.config.inputs import MAX_SCENES, Mask, Source
-from geochange.config.periods import Period
+from geochange.config.periods import PERIOD, Period
 from geochange.config.secrets import redact
+from geochange.core.recipe import SarUnit
 from geochange.errors import InputError
 from geochange.sources.acquisitions import time_in_name
 from geochange.sources.patterns import expanded, is_pattern
@@ -18,6 +19,8 @@ from geochange.sources.raster import Raster
 from geochange.sources.time_axis import time_steps
 
 _STEM = "{stem}"
+
+LookUp = Callable[[Source], "list[Entry] | None"]  # the scenes of a source, if it stands for items of a catalog
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Entry:
     orbit: int | None = None
     label: str | None = None
     within: Period | None = None
+    coverage: float = 1.0  # the share of the area that the side's scenes of its orbit cover
+    sar: SarUnit | None = None  # its unit, if a catalog gives that away
 
     @property
     def name(self) -> str:
@@ -37,9 +42,11 @@ class Entry:
         return self.label or redact(self.source.path or str(next(iter(files), "")))
 
 
-def list_scenes(source: Source) -> list[Entry]:
+def list_scenes(source: Source, look_up: LookUp) -> list[Entry]:
     """The same entries in the same order, however they were listed. Only the headers of time axes are read."""
-    entries = {repr(entry.source): entry for entry in _entries(source)}.values()
+    entries = {
+        repr(entry.source.model_dump(include=set(Source.model_fields))): entry for entry in _entries(source, look_up)
+    }.values()
     masks = {e.source.mask.path for e in entries if isinstance(e.source.mask, Mask) and not e.source.mask.band}
     scenes = [entry for entry in entries if not entry.source.path or entry.source.path not in masks] or [*entries]
     return sorted(scenes, key=lambda entry: (entry.time or time_in_name(entry.name) or dt.datetime.max, entry.name))
@@ -60,24 +67,26 @@ def dated(entry: Entry) -> Entry:
     return replace(entry, time=dt.datetime.combine(period.first, dt.time()))
 
 
-def _entries(source: Source) -> Iterator[Entry]:
+def _entries(source: Source, look_up: LookUp) -> Iterator[Entry]:
     if source.scenes:
         shared = source.model_copy(update={"scenes": None})
         for listed in source.scenes:
             own = {key: value for key, value in listed if value is not None}
-            yield from _entries(shared.model_copy(update=own))
+            yield from _entries(shared.model_copy(update=own), look_up)
         return
     for single in _with_one_path(source) if source.path else _with_one_file_a_band(source):
-        if steps := time_steps(single):
+        if items := look_up(single):
+            yield from items
+        elif steps := time_steps(single):
             yield from (dated(Entry(step, time=time, label=label)) for step, time, label in steps)
         else:
             yield dated(Entry(single))
 
 
 def _with_one_path(source: Source) -> list[Source]:
-    paths = expanded(str(source.path))
+    paths = [source.path] if PERIOD.fullmatch(str(source.path)) else expanded(str(source.path))
     refuse_too_many(paths, redact(str(source.path)))
-    return [_with_own_mask(source.model_copy(update={"path": path}), path) for path in paths]
+    return [_with_own_mask(source.model_copy(update={"path": path}), path) for path in map(str, paths)]
 
 
 def _with_one_file_a_band(source: Source) -> list[Source]:

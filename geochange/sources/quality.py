@@ -61,8 +61,8 @@ def _listed_layer(source: Source, stack: Raster | None) -> Mask | None:
     return next((Mask(path=path, kind=kind) for path, kind in kinds.items() if kind), None)
 
 
-def cloud_mask(mask: Mask, stack: Raster | None) -> QualityMask:
-    raster = read_header(mask.path) if mask.path else stack
+def cloud_mask(mask: Mask, stack: Raster | None, product: Product | None) -> QualityMask:
+    raster = (product.headers([mask.path])[0] if product else read_header(mask.path)) if mask.path else stack
     if raster is None:
         raise InputError(
             f"mask.band is {mask.band}, but this date is not one file. Give the layer's file as mask.path."

@@ -71,6 +71,15 @@ class Raster:
     token: str = field(default_factory=new_token, repr=False)  # the same in every copy that travels to a worker
     time: dt.datetime | None = None  # of the acquisition, if a tag gives it
     file_time: dt.datetime | None = None  # TIFF's own date
+    file_bytes: int | None = None  # if a catalog gives it
+
+    @property
+    def address(self) -> str:
+        """What to open now. A catalog's asset adds a signature."""
+        return self.path
+
+    def renew(self) -> None:
+        """After a read has failed, and before it is tried again."""
 
     @property
     def label(self) -> str:
@@ -121,9 +130,12 @@ class Raster:
         parts = window.moved(-top, -left).split(down * self.tile[0], across * self.tile[1])
         return [part.moved(top, left) for part in parts]
 
-    def read_into(self, out: Stored, dataset: DatasetReader, indexes: Sequence[int], window: Window) -> None:
+    def refuse_other(self, dataset: DatasetReader) -> None:
         if dataset.shape != self.grid.window.shape or dataset.count != len(self.bands):
             raise InputError(f"{self.label} is not the file that the job was planned on. Is it still being written?")
+
+    def read_into(self, out: Stored, dataset: DatasetReader, indexes: Sequence[int], window: Window) -> None:
+        self.refuse_other(dataset)
         bounds = (window.top, window.bottom), (window.left, window.right)
         if indexes[0] == MASK_BAND:
             out[0] = dataset.read_masks(1, window=bounds)
@@ -276,7 +288,7 @@ def glimpse(raster: Raster, index: int, count: int = 4) -> Stored:
 
 def glimpses(raster: Raster, index: int, count: int = 4) -> list[Stored]:
     parts = []
-    with opened(raster.path, raster.settings) as dataset:
+    with opened(raster.address, raster.settings) as dataset:
         for window in raster.grid.window.spread(count, count, 64):
             parts.append(raster.empty([index], window))
             raster.read_into(parts[-1], dataset, [index], window)

@@ -64,6 +64,7 @@ def _read(read: Read) -> None:
                 raise
             for name in raster.files:
                 forget(name)  # with the broken piece
+            raster.renew()
 
 
 class _Handles:
@@ -79,13 +80,14 @@ class _Handles:
 
     @contextmanager
     def borrowed(self, raster: Raster) -> Iterator[DatasetReader]:
+        key = raster.token + (address := raster.address)  # a handle is no use once its signature has expired
         with self._lock:
-            found = next((held for held in reversed(self._idle) if held[0] == raster.token), None)
+            found = next((held for held in reversed(self._idle) if held[0] == key), None)
             if found:
                 self._idle.remove(found)
         if not found:
             with reading(raster.path, raster.settings, "open"):
-                found = raster.token, rasterio.open(alias(raster.path))
+                found = key, rasterio.open(alias(address))
         try:
             with reading(raster.path, raster.settings, "read"):
                 yield found[1]

@@ -6,12 +6,14 @@ import datetime as dt
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from geochange.config.inputs import Mask, Source
 from geochange.config.secrets import redact
 from geochange.core.validity import Cause
 from geochange.errors import InputError
 from geochange.sources.band_names import common_name, find_band, ground_bands, is_quality, sensor_of
+from geochange.sources.gdal import is_remote
 from geochange.sources.palettes import as_colours
 from geochange.sources.products.recognition import Product, open_product
 from geochange.sources.quality import QualityMask, chosen_mask, cloud_mask, own_masks
@@ -48,6 +50,9 @@ class Scene:
     files: tuple[str, ...]  # all that is read
     notes: tuple[str, ...] = ()  # what a run should say about how it was read
     time: dt.datetime | None = None
+    needed: Sequence[str] | None = None  # the bands that a product was asked for
+    is_offset_known: bool = False
+    version: str | None = None  # of a catalog's item
 
     @property
     def names(self) -> list[str | None]:
@@ -74,9 +79,16 @@ class Scene:
         return replace(self, bands=bands, masks=masks)
 
 
+class OpenedSource(Source):
+    """A date whose product is at hand, as a catalog's item is. Its `path` only names it."""
+
+    product: Any = None
+
+
 def plan_scene(source: Source, array: Raster | None, needed: Sequence[str] | None) -> Scene:
     """`array` stands in for the source's path. `needed` names the bands to take from a product if none are chosen."""
-    product = open_product(source.path) if source.path and not array else None
+    product: Product | None = source.product if isinstance(source, OpenedSource) else None
+    product = product or (open_product(source.path) if source.path and not array else None)
     try:
         stack = array or (read_header(source.path) if source.path and not product else None)
     except SeveralRasters as container:
@@ -107,14 +119,28 @@ def plan_scene(source: Source, array: Raster | None, needed: Sequence[str] | Non
     for raster in dict.fromkeys(band.raster for band in bands):
         masks += own_masks(raster, {band.index for band in bands if band.raster is raster})
     if mask := chosen_mask(source, product, stack):
-        masks.append(cloud_mask(mask, stack))
+        masks.append(cloud_mask(mask, stack, product))
     label = stack.label if stack else redact(source.path) if source.path else ", ".join(b.raster.label for b in bands)
     sensor = product.sensor if product else sensor_of(stack.names if stack else [b.name for b in bands], label)
     parts: list[Band | QualityMask] = [*bands, *masks]
     files = [file for raster in dict.fromkeys(part.raster for part in parts) for file in raster.files]
-    files += [str(product.metadata_path)] if product else []
-    level, notes, time = (product.level, product.notes, product.time) if product else (None, (), None)
-    return Scene(label, tuple(bands), tuple(masks), source.nodata != "none", sensor, level, tuple(files), notes, time)
+    scene = Scene(label, tuple(bands), tuple(masks), source.nodata != "none", sensor, None, tuple(files))
+    return _of_product(scene, product, needed) if product else scene
+
+
+def _of_product(scene: Scene, product: Product, needed: Sequence[str] | None) -> Scene:
+    files = [file for file in scene.files if not (product.version and is_remote(file))]
+    return replace(
+        scene,
+        may_have_fill=scene.may_have_fill and product.may_have_fill,
+        level=product.level,
+        files=(*files, *product.files),
+        notes=product.notes,
+        time=product.time,
+        needed=needed,
+        is_offset_known=product.is_offset_known,
+        version=product.version,
+    )
 
 
 def variables_as_bands(source: Source, container: SeveralRasters) -> Source:
@@ -152,8 +178,8 @@ def _product_bands(product: Product, source: Source, needed: Sequence[str] | Non
     found = product.bands(chosen)
     names = list(source.bands) if isinstance(source.bands, dict) else [band.name for band in found]
     return [
-        Band(raster, 0, name, band.nodata, band.scale, band.offset)
-        for name, band, raster in zip(names, found, read_headers([band.path for band in found]), strict=True)
+        Band(raster, band.index, name, band.nodata, band.scale, band.offset)
+        for name, band, raster in zip(names, found, product.headers([band.path for band in found]), strict=True)
     ]
 
 

@@ -45,7 +45,7 @@ def plan_sides(job: Job, listed: Mapping[str, Sequence[Entry]]) -> dict[str, Sid
     if (count := len(listed.get("image", ()))) > 1:
         raise InputError(f"image stands for {count} scenes, and a difference image is one. Join them in a VRT.")
     notes: dict[str, tuple[str, ...]] = {}
-    if job.sar and any(len(entries) > 1 for entries in listed.values()):
+    if job.sar and any(len(entries) > 1 or entries[0].orbit for entries in listed.values()):
         listed, notes = _of_one_orbit(listed)
     firsts = {role: entries[0] for role, entries in listed.items()}
     pair = job.model_copy(update={role: entry.source for role, entry in firsts.items()})
@@ -92,7 +92,12 @@ def _of_one_orbit(
     if not shared:
         found = "; ".join(f"{role} has {', '.join(map(str, dict.fromkeys(of)))}" for role, of in orbits.items())
         raise InputError(f"The radar scenes share no relative orbit: {found}. Choose dates that one orbit covers.")
-    best = max(shared, key=lambda orbit: min(count[orbit] for count in counts))
+    everything = [pair for role, of in orbits.items() for pair in zip(of, listed[role], strict=True)]
+
+    def merit(orbit: int) -> tuple[float, int]:
+        return min(entry.coverage for its, entry in everything if its == orbit), min(count[orbit] for count in counts)
+
+    best = max(shared, key=merit)
     kept = {role: [e for e, its in zip(listed[role], of, strict=True) if its == best] for role, of in orbits.items()}
     return kept, {
         role: (f"{role.capitalize()}: only relative orbit {best} is used, which leaves out {left} of its scenes.",)
@@ -111,7 +116,8 @@ def _dated(scene: Scene, entry: Entry) -> Scene:
 def _following(like: Scene, first: Entry, entry: Entry) -> Scene:
     names = [name for name in like.common_names if name]
     wanted = names if "nir" in names else ["nir" if name == "nir08" else name for name in names]
-    scene = _dated(plan_scene(entry.source, entry.array, wanted or None), entry)
+    # Which near infrared a product gives depends on the bands beside it, so all are asked alike.
+    scene = _dated(plan_scene(entry.source, entry.array, like.needed if like.level else wanted or None), entry)
     scene = with_true_offset(scene.with_bands(_positions(scene, like, wanted)), like)
     _refuse_unlike(scene, like, first.name)
     return scene

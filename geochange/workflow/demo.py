@@ -1,6 +1,8 @@
 """A first run that needs no data: a simulated fire, and a pipeline that maps it."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +13,9 @@ from geochange.outputs.simulated import write_simulated
 from geochange.outputs.staging import Staging
 
 IMAGES = ("before.tif", "after.tif", "after_scl.tif", "truth.tif")
-_PIXEL_SIZE = 20
-_REFLECTANCE_STEP = 0.0001
-_SCL_SHADOW, _SCL_CLEAR, _SCL_CLOUD = 3, 4, 9
+PIXEL_SIZE = 20
+REFLECTANCE_STEP = 0.0001
+SCL_SHADOW, SCL_CLEAR, SCL_CLOUD = 3, 4, 9
 
 _PIPELINE = """\
 # A simulated wildfire. Paths start from this file's folder.
@@ -39,17 +41,22 @@ output:
 
 def write_demo(folder: str | os.PathLike[str]) -> Path:
     """Write a sample pair, its true change and a pipeline into `folder`, and return the pipeline's path."""
-    folder = Path(folder)
-    pipeline = folder / "pipeline.yaml"
-    images = [folder / name for name in IMAGES]
-    for path in (pipeline, *images):
+    with drafts_in(Path(folder), [*IMAGES, "pipeline.yaml"]) as drafts:
+        write_burn_sample(*(drafts[name] for name in IMAGES))
+        drafts["pipeline.yaml"].write_text(_PIPELINE, encoding="utf-8")
+    return Path(folder, "pipeline.yaml")
+
+
+@contextmanager
+def drafts_in(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
+    """A draft for each name. All are put in place at the end, or none."""
+    paths = {name: folder / name for name in names}
+    for path in reversed(paths.values()):
         if os.path.lexists(path):
             raise OutputError(f"{path} already exists, and the demo replaces nothing. Choose a new folder.")
-    with Staging([*images, pipeline], inputs=(), overwrite=False) as staging:
-        write_burn_sample(*map(staging.draft, images))
-        staging.draft(pipeline).write_text(_PIPELINE, encoding="utf-8")
+    with Staging(list(paths.values()), inputs=(), overwrite=False) as staging:
+        yield {name: staging.draft(path) for name, path in paths.items()}
         staging.commit()
-    return pipeline
 
 
 def write_burn_sample(before: Path, after: Path, classification: Path, truth: Path) -> None:
@@ -57,8 +64,8 @@ def write_burn_sample(before: Path, after: Path, classification: Path, truth: Pa
     pair = burn_pair()
     for path, reflectance in ((before, pair.before), (after, pair.after)):
         # Steps of 8 are well below the noise, and make the file smaller.
-        stored = (8 * np.round(reflectance / _REFLECTANCE_STEP / 8)).astype(np.uint16)
-        write_simulated(path, stored, pixel_size=_PIXEL_SIZE, names=BANDS, nodata=0, scale=_REFLECTANCE_STEP)
-    classes = np.select([pair.cloud, pair.shadow], [_SCL_CLOUD, _SCL_SHADOW], _SCL_CLEAR)
-    write_simulated(classification, classes.astype(np.uint8), pixel_size=_PIXEL_SIZE, names=["SCL"])
-    write_simulated(truth, pair.truth.astype(np.uint8), pixel_size=_PIXEL_SIZE)
+        stored = (8 * np.round(reflectance / REFLECTANCE_STEP / 8)).astype(np.uint16)
+        write_simulated(path, stored, pixel_size=PIXEL_SIZE, names=BANDS, nodata=0, scale=REFLECTANCE_STEP)
+    classes = np.select([pair.cloud, pair.shadow], [SCL_CLOUD, SCL_SHADOW], SCL_CLEAR)
+    write_simulated(classification, classes.astype(np.uint8), pixel_size=PIXEL_SIZE, names=["SCL"])
+    write_simulated(truth, pair.truth.astype(np.uint8), pixel_size=PIXEL_SIZE)

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 Keys: TypeAlias = Mapping[str, Any]
 Date: TypeAlias = "str | os.PathLike[str] | Keys | Sequence[Any] | xr.DataArray | xr.Dataset | ArrayLike | None"
 Bands: TypeAlias = int | str | Sequence[int | str] | Mapping[str, int | str]
+CatalogKeys: TypeAlias = str | os.PathLike[str] | Keys
 Area: TypeAlias = str | os.PathLike[str] | Sequence[float] | Keys
 Source: TypeAlias = str | os.PathLike[str] | Keys
 
@@ -53,6 +54,7 @@ def detect(
     *,
     image: Date = None,
     bands: Bands | None = None,
+    catalog: CatalogKeys | None = None,
     composite: Reduction | None = None,
     aoi: Area | None = None,
     exclude: Source | Sequence[Source] | None = None,
@@ -85,6 +87,8 @@ def detect(
         A ready-made difference image, in place of both dates.
     bands
         The bands to compare: numbers from 1, names, or names for numbers, as in `{"red": 4}`.
+    catalog
+        The STAC catalog for dates that are ranges of days: its `url`, `collection` and `max_cloud`.
     composite
         How the scenes of a side are reduced. The default is "median", and "mean" for radar.
     aoi
@@ -155,6 +159,7 @@ def open_pair(
     after: Date,
     *,
     bands: Bands | None = None,
+    catalog: CatalogKeys | None = None,
     composite: Reduction | None = None,
     aoi: Area | None = None,
     sar: SarUnit | None = None,
@@ -165,7 +170,7 @@ def open_pair(
 
     Parameters
     ----------
-    before, after, bands, composite, aoi, compute, **keys
+    before, after, bands, catalog, composite, aoi, compute, **keys
         As for `detect`.
     sar
         The unit of radar images, which helps to tell dark water from fill.

@@ -125,6 +125,7 @@ class Plan:
         scenes = [scene for side in self.sides.values() for scene in side.scenes]
         tags = [(b.raster.grid, b.name, b.nodata, b.scale, b.offset) for d in scenes for b in d.bands]
         tags += [(s.raster.grid, s.title, s.index, 1, 0) for d in scenes for s in d.masks]
+        tags += [(d.rasters[0].grid, d.version, 0, 1, 0) for d in scenes if d.version]
         # In the order of the dates, since two URLs may differ only in the query that is left out.
         signatures = [(redact(name), self.signatures[name]) for name in self.files if name in self.signatures]
         return hashlib.sha256(ascii((VERSION, redact(settings), tags, signatures)).encode()).hexdigest()

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 from geochange.config.schema import Job
 from geochange.cube.composite import Composite, footprint
 from geochange.cube.grids.union import union_grid
+from geochange.cube.reader import SceneReader
 from geochange.errors import InputError, PipelineError
 from geochange.grid import Grid
 from geochange.sources.listing import Entry, dated, list_scenes
 from geochange.sources.raster import Raster
 from geochange.sources.scene import Scene
 from geochange.sources.sides import Side, plan_sides
+from geochange.workflow.catalogs import Catalogs
 
 if TYPE_CHECKING:
     from geochange.sources.arrays import ArrayInput
@@ -25,7 +27,8 @@ _MOST_NAMED = 3
 
 
 def open_sides(job: Job, arrays: Mapping[str, Sequence[ArrayInput]]) -> tuple[Job, dict[str, Side]]:
-    """`arrays`, by role, stand in for a side's path."""
+    """`arrays`, by role, stand in for a side's path. The job comes back with what a catalog has settled."""
+    catalogs = Catalogs(job)
     listed: dict[str, Sequence[Entry]] = {}
     for role in ("image",) if job.image else ("before", "after"):
         if not (source := getattr(job, role)):
@@ -33,7 +36,12 @@ def open_sides(job: Job, arrays: Mapping[str, Sequence[ArrayInput]]) -> tuple[Jo
         if role in arrays:
             listed[role] = [dated(Entry(source, a.raster, a.time, a.orbit, a.raster.label)) for a in arrays[role]]
         else:
-            listed[role] = list_scenes(source)
+            listed[role] = list_scenes(source, catalogs.entries)
+    job, units = catalogs.job, {entry.sar for entries in listed.values() for entry in entries}
+    if any(units) and len(units) == 1 and not job.image:
+        if job.sar not in (None, *units) or job.difference.method != "cva":
+            raise PipelineError("These items are radar backscatter, stored as power. Remove sar, index and method.")
+        job = job.model_copy(update={"sar": units.pop()})
     sides = plan_sides(job, listed)
     return job, {role: _near_area(side, job) for role, side in sides.items()} if job.aoi else sides
 
@@ -84,6 +92,16 @@ def composite_notes(role: str, side: Composite) -> list[str]:
     if 0 < (bare := sum(not scene.has_cloud_layer for scene in scenes)) < total:
         notes.append(f"{role}: {bare} of its scenes have no cloud layer.")
     return notes + list(dict.fromkeys(note for scene in scenes for note in scene.notes))
+
+
+def download_bytes(readers: Sequence[SceneReader]) -> int:
+    """Of the tiles under the output grid, uncompressed unless a catalog gives the size of their file."""
+    total = 0.0
+    for group in (group for reader in readers for group in reader.groups if group.raster.is_remote):
+        raster, held = group.raster, group.source(readers[0].grid.window)
+        pixels = held.aligned(*raster.tile).clipped(raster.grid.window).size if held.size else 0
+        total += pixels * (raster.file_bytes / raster.grid.window.size if raster.file_bytes else group.stored_bytes)
+    return round(total)
 
 
 def scene_facts(sides: Mapping[str, Side]) -> dict[str, list[dict[str, Any]]]:

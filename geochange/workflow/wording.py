@@ -14,7 +14,7 @@ from geochange.sources.gdal import applied
 from geochange.sources.pairing import unlike_bands
 from geochange.sources.scene import Scene
 from geochange.workflow.plan import Plan
-from geochange.workflow.sides import composite_notes, scene_facts
+from geochange.workflow.sides import composite_notes, download_bytes, scene_facts
 
 
 def method_in_words(job: Job) -> str:
@@ -132,6 +132,9 @@ def describe_plan(plan: Plan) -> dict[str, Any]:
         "overlap": overlap_shares(plan),
         "inputs": {role: _date_facts(side.like) | {"source": side.label} for role, side in plan.sides.items()},
         "scenes": scene_facts(plan.sides),
+        "download_bytes": download_bytes(
+            [*plan.cube.scenes, *(r for c in plan.composites.values() for r in c.readers)]
+        ),
         "notes": plan_notes(plan),
         "outputs": {key: str(path) for key, path in job.output.paths().items()},
         "waits_for_pixels": _waits_for_pixels(plan),

@@ -38,7 +38,7 @@ class OpticalPair:
     shadow: Flags
 
 
-def burn_pair(pixels: int = 400, seed: int = 3) -> OpticalPair:
+def burn_pair(pixels: int = 400, seed: int = 3, cloud_at: tuple[float, float] = (0.84, 0.31)) -> OpticalPair:
     """A fire in the hills, of uneven severity and with unburnt islands. A small cloud covers part of its edge."""
     rng = np.random.default_rng(seed)
     land = make_landscape(pixels, rng)
@@ -46,7 +46,7 @@ def burn_pair(pixels: int = 400, seed: int = 3) -> OpticalPair:
     burnt = (heat > 0) & np.isin(land.cover, (Cover.FOREST, Cover.SCRUB))
     severity = burnt * np.clip(0.62 + 0.5 * heat + 0.1 * texture(land.size, rng, 24, roughness=0.8), 0.4, 0.97)
     after = _mix(_reflectance(_weeks_later(land, rng)), _spectrum("char"), severity)
-    return _observed(land, after, burnt, (0.84, 0.31), rng)
+    return _observed(land, after, burnt, cloud_at, rng)
 
 
 def clearing_pair(pixels: int = 200, seed: int = 8) -> OpticalPair:

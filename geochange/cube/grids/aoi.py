@@ -76,12 +76,16 @@ def files_of(aoi: str | Box) -> list[str]:
     return [path, *(str(file) for file in beside if file.exists())]
 
 
-def read_outline(aoi: str | Box, grid: Grid) -> Outline:
+def _read(aoi: str | Box, grid: Grid) -> tuple[str, shapely.Geometry, str | None]:
+    """Its label, its shape and its CRS."""
     if isinstance(aoi, Box):
-        label, (shape, crs) = f"The box {list(aoi.bounds)}", _box(aoi, grid)
-    else:
-        features = read_features(aoi, "the area of interest")
-        label, shape, crs = features.label, shapely.union_all(features.polygons), features.crs
+        return f"The box {list(aoi.bounds)}", *_box(aoi, grid)
+    features = read_features(aoi, "the area of interest")
+    return features.label, shapely.union_all(features.polygons), features.crs
+
+
+def read_outline(aoi: str | Box, grid: Grid) -> Outline:
+    label, shape, crs = _read(aoi, grid)
     if (crs is None) != (grid.crs is None):
         lacking = f"{label} has no CRS" if crs is None else f"The images have no CRS, but {label} has one"
         raise InputError(f"{lacking}, so the area of interest cannot be placed. Restore the missing CRS (.prj).")
@@ -91,6 +95,24 @@ def read_outline(aoi: str | Box, grid: Grid) -> Outline:
             raise InputError(f"{label} holds the centre of no pixel. Draw a larger area of interest.")
         return outline
     raise InputError(f"{label} does not overlap the images. Check the area of interest, its CRS and its axis order.")
+
+
+def in_degrees(aoi: str | Box) -> shapely.Geometry | None:
+    """The area in longitudes from -180 to 180, to search a catalog with. None if it has no known place there."""
+    degrees = _wkt("EPSG:4326")
+    _, shape, crs = _read(aoi, Grid(1, 1, Affine.identity(), degrees))
+    if is_in_degrees(crs):
+        if not shapely.box(-TURN, -90, TURN, 90).covers(shape):
+            return None
+    elif crs:
+        shape = shapely.segmentize(shape, shape.length / 200)
+        x, y = reproject(shapely.get_coordinates(shape).T, crs, degrees)
+        if not np.isfinite(x).all():
+            return None
+        shape = shapely.set_coordinates(shape, np.stack([x % TURN if np.ptp(x) > TURN / 2 else x, y], axis=1))
+    else:
+        return None
+    return shapely.intersection(_on_every_turn(shapely.make_valid(shape)), shapely.box(-TURN / 2, -90, TURN / 2, 90))
 
 
 def placed(shape: shapely.Geometry, crs: str | None, grid: Grid) -> Outline | None:

@@ -42,7 +42,7 @@ class Landsat(Product):
         self.time = time_in(f"{taken.get('DATE_ACQUIRED')}T{taken.get('SCENE_CENTER_TIME')}")
 
     def bands(self, names: Sequence[str | int] | None = None) -> tuple[ProductBand, ...]:
-        common = SENSOR_BANDS[self.sensor]
+        common = SENSOR_BANDS[str(self.sensor)]
         files = {code: file for code in common if (file := self._contents.get(f"FILE_NAME_BAND_{code[1:]}"))}
         return tuple(
             ProductBand(common[code], self._band_file(code, files[code]), *self._scaling(code))

@@ -18,7 +18,7 @@ def with_true_offset(scene: Scene, other: Scene) -> Scene:
     is_converted = all(band.offset < 0 and band.raster.path.lower().endswith((".tif", ".tiff")) for band in scene.bands)
     if not (scene.sensor == "Sentinel-2" and scene.level == other.level == 2 and is_converted):
         return scene
-    if len(scene.bands) != len(other.bands) or len(scene.bands) < 2:
+    if scene.is_offset_known or len(scene.bands) != len(other.bands) or len(scene.bands) < 2:
         return scene
     for band, partner in zip(scene.bands, other.bands, strict=True):
         if not np.abs(_levels(band) - band.offset - _levels(partner)).max() < _TOLERANCE:

@@ -9,6 +9,7 @@ from geochange.config.inputs import Mask
 from geochange.errors import InputError
 from geochange.sources.band_names import SENSOR_BANDS, common_name
 from geochange.sources.products.files import ProductFiles
+from geochange.sources.raster import Raster, read_headers
 
 DEFAULT_BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
 
@@ -21,17 +22,18 @@ class ProductBand:
     path: str
     scale: float
     offset: float
-    nodata: float = 0
+    nodata: float | None = 0
+    index: int = 0  # in the file
 
 
 class Product(ABC):
-    sensor: str  # a key of SENSOR_BANDS
+    sensor: str | None  # a key of SENSOR_BANDS
     level: int  # 1 at the top of the atmosphere, 2 at the surface
     time: dt.datetime | None = None
 
     def __init__(self, files: ProductFiles) -> None:
         self._files = files
-        self.metadata_path = files.local
+        self.files: tuple[str, ...] = (str(files.local),)  # that are read beside the bands
 
     @abstractmethod
     def bands(self, names: Sequence[str | int] | None = None) -> tuple[ProductBand, ...]:
@@ -47,9 +49,26 @@ class Product(ABC):
         """What a run should tell its user about how the product was read."""
         return ()
 
+    @property
+    def may_have_fill(self) -> bool:
+        return True
+
+    @property
+    def is_offset_known(self) -> bool:
+        """False where a host may have taken the listed offset out of the pixels."""
+        return False
+
+    @property
+    def version(self) -> str | None:
+        """What stands for its files on a server, in telling whether a result is up to date."""
+        return None
+
+    def headers(self, paths: Sequence[str]) -> list[Raster]:
+        return read_headers(paths)
+
     def _codes(self, names: Sequence[str | int], listed: Collection[str]) -> list[str]:
         """The sensor's code, such as B4, for each name."""
-        offered = {name: code for code, name in SENSOR_BANDS[self.sensor].items() if code in listed}
+        offered = {name: code for code, name in SENSOR_BANDS[str(self.sensor)].items() if code in listed}
         codes = []
         for name in map(str, names):
             common = common_name(f"B{name}" if name.isdecimal() else name, self.sensor)

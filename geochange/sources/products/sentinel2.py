@@ -61,7 +61,7 @@ class Sentinel2(Product):
             codes = ["B8A" if common_name(str(n), None) == "nir" else c for n, c in zip(names, codes, strict=True)]
         return tuple(
             ProductBand(name, self._band_file(code, *self._spellings(code, size)), *self._scaling(code))
-            for name, code in zip(common_names(codes, self.sensor), codes, strict=True)
+            for name, code in zip(common_names(codes, "Sentinel-2"), codes, strict=True)
         )
 
     @property
@@ -108,7 +108,11 @@ class Sentinel2(Product):
         path = next(filter(None, found), None)
         if path is None or path.lower().endswith(".jp2") or not self._listed_offset(code):
             return False
-        with opened(path, current_settings()) as file:
-            stored = file.read(1, out_shape=(min(file.height, 128), min(file.width, 128)))
-        reflectance = stored[stored > 0] / self._quantification + self._listed_offset(code)
-        return any(np.count_nonzero(reflectance < low) > share * reflectance.size for low, share in _IMPOSSIBLE)
+        return is_impossibly_dark(path, current_settings(), 1 / self._quantification, self._listed_offset(code))
+
+
+def is_impossibly_dark(path: str, settings: dict[str, str], scale: float, offset: float) -> bool:
+    with opened(path, settings) as file:
+        stored = file.read(1, out_shape=(min(file.height, 128), min(file.width, 128)))
+    reflectance = stored[stored > 0] * scale + offset
+    return any(np.count_nonzero(reflectance < low) > share * reflectance.size for low, share in _IMPOSSIBLE)

@@ -67,11 +67,11 @@ def test_landsat_gives_reflectance_under_any_sun(tmp_path, metadata, satellite, 
 def test_a_product_is_found_by_its_metadata_its_parent_or_its_archive(tmp_path, make, pattern):
     folder = make(tmp_path)
     (metadata,) = folder.glob(pattern)
-    assert assert_gives_the_ground(metadata).metadata_path == metadata
-    assert assert_gives_the_ground(tmp_path).metadata_path == metadata
+    assert assert_gives_the_ground(metadata).files == (str(metadata),)
+    assert assert_gives_the_ground(tmp_path).files == (str(metadata),)
     archive = packed(folder)
     product = assert_gives_the_ground(archive)
-    assert str(product.metadata_path) == archive
+    assert product.files == (archive,)
     rasterio.open(product.mask.path).close()
 
 
