@@ -34,6 +34,7 @@ def commands() -> None:
 @mapping_options
 @click.option("--catalog", metavar="STAC", help="earth-search, planetary-computer, copernicus, an address or a file.")
 @click.option("--collection", metavar="NAME", help="The catalog's collection, such as sentinel-2-c1-l2a.")
+@click.option("--target", metavar="burn|flood|vegetation_loss", help="Map only this kind of event.")
 @click.option("--sar", metavar="amplitude|power|db", help="The images are radar, in this unit.")
 @click.option("--method", metavar="cva|mad", help="mad suits dates whose bands or sensors differ.")
 @click.option("--index", metavar="NAME", help="Compare ndvi, nbr, ndwi, mndwi, ndbi, or two bands: a,b.")
@@ -48,8 +49,8 @@ def detect(**flags: Any) -> int:
     \b
     Examples:
       geochange detect 2023.tif 2024.tif -o change.tif --report change.html
-      geochange detect S2A_JULY.SAFE S2B_AUGUST.SAFE -o burn.tif --index nbr --direction decrease
-      geochange detect dry_VV.tif wet_VV.tif -o flood.tif --sar power --direction decrease
+      geochange detect S2A_JULY.SAFE S2B_AUGUST.SAFE -o burn.tif --target burn
+      geochange detect dry_VV.tif wet_VV.tif -o flood.tif --target flood --sar power
     """
     return _execute(None, **flags)
 

@@ -166,6 +166,9 @@ class Job(Section):
     sar: Annotated[Literal["amplitude", "power", "db"] | None, ANY_CASE_OR_NONE] = Field(
         default=None, description="The unit of radar images. Selects the log-ratio."
     )
+    target: Annotated[Literal["burn", "flood", "vegetation_loss"] | None, ANY_CASE_OR_NONE] = Field(
+        default=None, description="The one kind of event to map. Without it, any change of the ground is mapped."
+    )
     preset: Annotated[Literal["bruzzone2000"] | None, ANY_CASE_OR_NONE] = Field(
         default=None, description="The published method and nothing more. Explicit keys win over it."
     )
@@ -212,6 +215,10 @@ class Job(Section):
             raise ValueError("image: is a difference already, so sar and difference do not apply. Remove them")
         if self.sar and method != "cva":
             raise ValueError(f"sar: selects the log-ratio, which rules out difference.method: {method}. Remove one")
+        if self.target and (self.image or self.preset or method != "cva" or direction != "both"):
+            raise ValueError("target: makes its own difference image, so image, preset and difference do not apply")
+        if self.target == "burn" and self.sar:
+            raise ValueError("target: burn needs optical bands. Radar shows a severe fire as target: vegetation_loss")
         self._check_decision()
         return self
 

@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geochange.core.pixels import Floats, Pixels
-from geochange.core.points import draw_points
+from geochange.core.filters import Smoother, missing_as_nan, reach
+from geochange.core.pixels import Flags, Floats, Pixels
+from geochange.core.points import Points, draw_points
 from geochange.core.recipe import SarUnit
 from geochange.errors import InputError
 
+_SPECKLE_SIGMA = 1.1  # pixels; it gives about 15 looks, and keeps a dyke or a road
+SPECKLE_HALO = reach(_SPECKLE_SIGMA)
 TO_DECIBELS = np.float32(20 / np.log(10))
 _NOISE_FLOOR = 0.06  # the amplitude of the sensor's own noise, as a share of that of bright land
 _LOUDEST = 100.0  # decibels; even uncalibrated 16-bit amplitude stays below this
@@ -45,6 +48,22 @@ class Backscatter:
         return replace(
             pixels, values=TO_DECIBELS * np.log(np.where(amplitude > 0, amplitude, np.float32(self.darkest)))
         )
+
+    def delta(self, pixels: Pixels) -> Floats:
+        decibels = self.decibels(pixels)
+        return missing_as_nan(decibels.after - decibels.before, pixels.valid)
+
+    def despeckled(self, amplitude: Floats, valid: Flags) -> Floats:
+        """Decibels of the local mean amplitude, in place. A mean of logarithms would sink with dark speckle."""
+        smoother = Smoother(valid)
+        for band in amplitude:
+            np.log(np.square(smoother.gaussian(band, _SPECKLE_SIGMA)) + np.float32(self.darkest**2), out=band)
+        amplitude *= TO_DECIBELS / 2
+        return amplitude
+
+    def points(self, sample: Sequence[Pixels]) -> Points:
+        """In despeckled decibels."""
+        return draw_points([replace(w, values=self.despeckled(self.amplitude(w.values), w.valid)) for w in sample])
 
 
 def _refuse_wrong_unit(values: Floats, unit: SarUnit) -> None:

@@ -8,18 +8,15 @@ from typing import Literal
 import numpy as np
 
 from geochange.core import context
-from geochange.core.classes import Scale, fit_classes, separation
+from geochange.core.classes import fit_classes, separation
 from geochange.core.difference import Difference
 from geochange.core.histogram import Histogram
-from geochange.core.magnitude import CALMEST
 from geochange.core.mixture import Mixture, fit_histogram
 from geochange.core.noise import has_second_class, noise_scale
 from geochange.core.pixels import NODATA, Bytes, Floats
 from geochange.core.recipe import Recipe
 
 DEFAULT_BETA = 1.0
-# Of a magnitude in noise units. Its surroundings lift a calm pixel a little over its least value.
-_NOISE_UNITS = Scale(floor=CALMEST + 0.1, noise=1.0, gap=0.7, plain=3.3)
 _FEWEST_PIXELS, _LEAST_SHARE = 25, 3e-6  # what stray pixels reach in a small scene, and in a large one
 _HALF = np.float32(0.5)
 
@@ -84,7 +81,7 @@ class Decision:
 
 def decide(histogram: Histogram, difference: Difference, recipe: Recipe) -> Decision:
     """Fit the two classes to the whole scene's histogram, and judge whether the upper one is change."""
-    scale = _NOISE_UNITS if difference.in_noise_units else noise_scale(histogram)
+    scale = difference.scale or noise_scale(histogram)
     if recipe.published:
         mixture = fit_histogram(histogram, alpha=recipe.alpha or 0, max_iter=recipe.max_iter, tol=recipe.tol)
     else:
@@ -106,7 +103,7 @@ def decide(histogram: Histogram, difference: Difference, recipe: Recipe) -> Deci
     if not recipe.no_change_test:
         reason = "The fit's threshold is used, with no test of whether anything changed."
         return decision(threshold, reason, overruled=not recipe.published)
-    is_class = difference.in_noise_units or difference.shows_change or has_second_class(histogram, scale)
+    is_class = difference.scale or difference.shows_change or has_second_class(histogram, scale)
     if is_class and histogram.above(threshold).total >= max(
         min(_FEWEST_PIXELS, histogram.total / 10), _LEAST_SHARE * histogram.total
     ):

@@ -16,10 +16,8 @@ __all__ = ["Decision", "Difference", "Recipe", "decide", "learn"]
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     """How to turn any window of the pair into its difference image. The sample is left as it was."""
     learner = learner_for(recipe)
-    # In radar, a tile's own gain cannot be told from a flood.
-    levellable = (
-        recipe.normalize and recipe.delta is None and not recipe.sar and len(sample[0].before) == len(sample[0].after)
-    )
-    if levellable and (tiles := find_tiles(sample)):
+    # In radar, a tile's own gain cannot be told from a flood. A target and a fixed cut take values as they stand.
+    levellable = recipe.normalize and not (recipe.delta or recipe.target or recipe.sar)
+    if levellable and len(sample[0].before) == len(sample[0].after) and (tiles := find_tiles(sample)):
         return Mosaic.around(learner([tiles.levelled(window) for window in sample], recipe), tiles)
     return learner(sample, recipe)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from geochange.core.classes import Scale
 from geochange.core.pixels import Bytes, Floats, Pixels
 
 
@@ -18,12 +19,12 @@ class Difference(ABC):
 
     It has two parts, so that halos are taken from a few planes and never from the inputs: `planes` sees each pixel
     alone, and `image` sees the planes up to `halo` pixels around. Neither may estimate anything from its window.
-    If it is `in_noise_units`, noise alone gives values near 1. If not, `shows_change` says that the sample already
+    `scale` gives the image's landmarks. If its units are unknown, `shows_change` says that the sample already
     did. `facts` and `notes` are for the summary.
     """
 
     halo: int = 0
-    in_noise_units: bool = False
+    scale: Scale | None = None
     shows_change: bool = False
     facts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

@@ -14,11 +14,14 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from geochange.core.classes import Scale
 from geochange.core.linear import TINY, Doubles, Linear, average, below, moments, regression, whitener
 from geochange.core.pixels import Floats
 from geochange.core.points import Points
 
 CALMEST, STRONGEST = 0.65, 4.5  # the range of z: a calm sea must not become a class of its own, nor a saturated pixel
+# Its surroundings lift a calm pixel a little over its least value.
+NOISE_UNITS = Scale(floor=CALMEST + 0.1, noise=1.0, gap=0.7, plain=3.3)
 _UNCHANGED = 1.45  # up to this z, a point joins the second estimate of the noise
 _CHANGED = 1.6  # from this z, a point tells the direction of change
 _RESTLESS = 2.0  # up to this z, a point tells the noise of its land cover

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Method = Literal["cva", "mad", "index", "given"]
+Target = Literal["burn", "flood", "vegetation_loss"]
 SarUnit = Literal["amplitude", "power", "db"]
 Direction = Literal["both", "increase", "decrease"]
 
@@ -21,6 +22,7 @@ class Recipe:
     """
 
     method: Method = "cva"
+    target: Target | None = None
     sar: SarUnit | None = None
     direction: Direction = "both"
     normalize: bool = True

@@ -14,7 +14,7 @@ from geochange.config.schema import Job
 from geochange.config.section import Section
 from geochange.core.composite import Reduction
 from geochange.core.mixture import fit_histogram
-from geochange.core.recipe import SarUnit
+from geochange.core.recipe import SarUnit, Target
 from geochange.engine.decoding import Decoder
 from geochange.engine.progress import Observer
 from geochange.engine.runners import open_runner
@@ -59,6 +59,7 @@ def detect(
     aoi: Area | None = None,
     exclude: Source | Sequence[Source] | None = None,
     sar: SarUnit | None = None,
+    target: Target | None = None,
     preset: Literal["bruzzone2000"] | None = None,
     coregister: Literal["auto", "none"] | None = None,
     normalize: Literal["robust", "none"] | None = None,
@@ -97,6 +98,8 @@ def detect(
         Ground to leave out: polygons, or rasters with a rule, as in `{"path": "slope.tif", "above": 5}`.
     sar
         The unit of radar images. It selects the log-ratio.
+    target
+        The one kind of event to map. Without it, any change of the ground is mapped.
     preset
         The published method and nothing more.
     coregister

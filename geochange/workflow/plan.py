@@ -15,6 +15,7 @@ from geochange.config.schema import Job
 from geochange.config.secrets import redact
 from geochange.core.fill import Fill, fill_candidates
 from geochange.core.recipe import Recipe
+from geochange.core.targets import refuse_missing_bands
 from geochange.cube.composite import Composite
 from geochange.cube.exclusion import Exclusion
 from geochange.cube.grids.areas import PixelAreas
@@ -81,6 +82,7 @@ class Plan:
         job, names = self.job, self.band_names
         return Recipe(
             method="given" if job.image else job.difference.method,
+            target=job.target,
             sar=job.sar,
             direction=job.difference.direction,
             normalize=job.normalize == "robust",
@@ -185,6 +187,8 @@ def make_plan(job: Job, arrays: Mapping[str, Sequence[ArrayInput]] | None = None
     by_name = {array.raster.path: array for steps in arrays.values() for array in steps}
     by_token = {side.raster.token: side for side in composites.values()}
     plan = Plan(job, dates, cube, frame, outline, tuple(files), signatures, by_name, decoded, sides, by_token, zones)
+    if job.target and not job.sar and comparing:
+        refuse_missing_bands(plan.recipe, dates["before"].label)
     if job.min_area_m2 and plan.areas is None:
         raise PipelineError("min_area_m2 needs georeferenced images, since plain ones have no areas. Remove it.")
     if job.classes and len(plan.band_names) > 1 and not (job.sar or job.difference.index):

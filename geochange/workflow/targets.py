@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+from geochange.core.targets import index_name
 from geochange.cube.grids.areas import PixelAreas
 from geochange.errors import OutputError
 from geochange.grid import Grid
@@ -60,6 +61,8 @@ def bands_of(plan: Plan, key: str) -> list[str]:
     job = plan.job
     if band := LAYERS[key].band:
         return [band]
+    if job.target and not job.sar:
+        return [index_name(plan.recipe)]
     if job.difference.index:
         return [wording.index_name(job)]
     return [f"{name} (dB)" if job.sar else name for name in plan.band_names]

@@ -21,6 +21,8 @@ def method_in_words(job: Job) -> str:
     index, direction = job.difference.index, job.difference.direction
     if job.image:
         words = "a ready-made difference image"
+    elif job.target:
+        words = f"{job.target.replace('_', ' ')} score" + (f" of radar {job.sar}" if job.sar else "")
     elif job.sar:
         words = f"log-ratio of radar {'decibels' if job.sar == 'db' else job.sar}"
     elif index:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from geochange.core.classing import breaks, kinds
+from geochange.core.classing import breaks, events, kinds
 from geochange.core.classing.labeller import Labeller, MapClass
 from geochange.core.difference import Difference
 from geochange.core.pixels import Pixels
@@ -17,4 +17,5 @@ def labeller_for(
     """`cuts` and `names` are the user's own classes of delta, if there are any."""
     if cuts:
         return breaks.Breaks.named(difference, cuts, names)
-    return kinds.learn(sample, recipe, difference)
+    learn = events.learn if recipe.target else kinds.learn
+    return learn(sample, recipe, difference)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from geochange.core import targets
 from geochange.core.difference import Difference
 from geochange.core.methods import cva, fixed, given, index, mad, published, sar
 from geochange.core.pixels import Pixels
@@ -20,6 +21,8 @@ METHODS: dict[str, Learner] = {
 def learner_for(recipe: Recipe) -> Learner:
     if recipe.delta is not None:
         return fixed.learn
+    if recipe.target:
+        return targets.learn
     if recipe.published and recipe.method in ("cva", "index"):
         return published.learn
     return sar.learn if recipe.sar else METHODS[recipe.method]

@@ -11,7 +11,7 @@ from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan
 from geochange.core.invariants import least_noise, lost_pattern
 from geochange.core.linear import TINY, Doubles, average
-from geochange.core.magnitude import Magnitude, fit_magnitude
+from geochange.core.magnitude import NOISE_UNITS, Magnitude, fit_magnitude
 from geochange.core.optical import HALO, optical_image, optical_planes
 from geochange.core.pixels import Bytes, Floats, Pixels
 from geochange.core.points import draw_points
@@ -72,7 +72,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         sign=SIGNS[recipe.direction],
     )
     facts = radiometry.facts() if recipe.normalize else {}
-    return ChangeVector(radiometry, magnitude, found.water, found.clouds, halo=HALO, in_noise_units=True, facts=facts)
+    return ChangeVector(radiometry, magnitude, found.water, found.clouds, halo=HALO, scale=NOISE_UNITS, facts=facts)
 
 
 def noise_floor(found: Survey) -> Doubles:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from geochange.core import targets
 from geochange.core.backscatter import Backscatter
 from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan
@@ -15,9 +17,9 @@ from geochange.core.recipe import Recipe
 
 @dataclass(frozen=True, eq=False)
 class SignedDelta(Difference):
-    """`convert` turns bands into an index or decibels. The image is their mean delta, times `sign`."""
+    """The image is the mean of the bands that `delta_of` gives, times `sign`."""
 
-    convert: Callable[[Pixels], Pixels] | None
+    delta_of: Callable[[Pixels], Floats]
     sign: float
 
     def planes(self, pixels: Pixels) -> Floats:
@@ -25,8 +27,12 @@ class SignedDelta(Difference):
         return mean * np.float32(self.sign)
 
     def delta(self, pixels: Pixels) -> Floats:
-        pixels = self.convert(pixels) if self.convert else pixels
-        return missing_as_nan(pixels.after - pixels.before, pixels.valid)
+        return self.delta_of(pixels)
+
+
+def _plain_delta(convert: Callable[[Pixels], Pixels] | None, pixels: Pixels) -> Floats:
+    pixels = convert(pixels) if convert else pixels
+    return missing_as_nan(pixels.after - pixels.before, pixels.valid)
 
 
 def conversion(sample: Sequence[Pixels], recipe: Recipe) -> Callable[[Pixels], Pixels] | None:
@@ -38,4 +44,7 @@ def conversion(sample: Sequence[Pixels], recipe: Recipe) -> Callable[[Pixels], P
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     assert recipe.delta is not None
-    return SignedDelta(conversion(sample, recipe), float(np.sign(recipe.delta)))
+    sign = float(np.sign(recipe.delta))
+    if recipe.target:
+        return SignedDelta(targets.learn(sample, recipe).delta, sign)
+    return SignedDelta(partial(_plain_delta, conversion(sample, recipe)), sign)

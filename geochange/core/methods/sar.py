@@ -8,19 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geochange.core.ambiguity import refuse_if
-from geochange.core.backscatter import TO_DECIBELS, Backscatter
+from geochange.core.backscatter import SPECKLE_HALO, TO_DECIBELS, Backscatter
 from geochange.core.difference import Difference
-from geochange.core.filters import Smoother, missing_as_nan, nan_as_zero, reach
+from geochange.core.filters import missing_as_nan, nan_as_zero
 from geochange.core.invariants import LEAST_WEIGHT, find_invariants
 from geochange.core.linear import TINY, Doubles, average, below, quantile
-from geochange.core.magnitude import CALMEST, STRONGEST, Magnitude, fit_magnitude
-from geochange.core.pixels import Flags, Floats, Pixels
-from geochange.core.points import Points, draw_points
+from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST, Magnitude, fit_magnitude
+from geochange.core.pixels import Floats, Pixels
+from geochange.core.points import Points
 from geochange.core.radiometry import Radiometry
 from geochange.core.recipe import SIGNS, Recipe
 from geochange.core.surroundings import HALO, with_surroundings
 
-_SPECKLE_SIGMA = 1.1
 # In decibels:
 _BLACK = 0.5  # this close to the noise floor on both dates, a pixel is cut off, and shows no speckle
 _QUIETEST = 2.0  # rain, growth and tillage move a field by about this
@@ -48,22 +47,20 @@ class LogRatio(Difference):
 
     def image(self, planes: Floats) -> tuple[Floats, None]:
         valid = nan_as_zero(planes)
-        decibels = _despeckled(planes, valid, self.backscatter)
+        decibels = self.backscatter.despeckled(planes, valid)
         magnitude = self.magnitude.of(decibels)
         darker = np.minimum(*decibels.reshape(2, -1, *valid.shape).mean(axis=1))
         magnitude *= 1 + np.float32(_DARK_STRESS) * (np.float32(self.land) - darker).clip(-_DARKEST, _DARKEST)
         return missing_as_nan(with_surroundings(magnitude.clip(CALMEST, STRONGEST), valid, is_smooth=True), valid), None
 
     def delta(self, pixels: Pixels) -> Floats:
-        decibels = self.backscatter.decibels(pixels)
-        return missing_as_nan(decibels.after - decibels.before, pixels.valid)
+        return self.backscatter.delta(pixels)
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     assert recipe.sar
     backscatter = Backscatter.of(sample, recipe.sar)
-    smooth = (_despeckled(backscatter.amplitude(window.values), window.valid, backscatter) for window in sample)
-    points = draw_points([replace(window, values=values) for window, values in zip(sample, smooth, strict=True)])
+    points = backscatter.points(sample)
     bands = points.bands_before
     ground = (points.values > TO_DECIBELS * np.log(backscatter.darkest) + _BLACK).any(axis=0) + LEAST_WEIGHT
     fitted = find_invariants(points, ground * _in_peak(points, ground), gains=False).radiometry
@@ -75,17 +72,8 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     magnitude = fit_magnitude(levelled, radiometry.residual(), floor, ground, agreement, by_cover=False, sign=sign)
     # The bands of radar tell its land cover only by darkness, which `LogRatio` weighs itself.
     magnitude = replace(magnitude, cover=Magnitude.plain(magnitude.residual).cover)
-    land, halo = float(average(points.values.mean(axis=0), ground * agreement)), HALO + reach(_SPECKLE_SIGMA)
-    return LogRatio(backscatter, radiometry, magnitude, land, halo=halo, in_noise_units=True, facts=facts)
-
-
-def _despeckled(amplitude: Floats, valid: Flags, backscatter: Backscatter) -> Floats:
-    """Decibels of the local mean amplitude. A mean of logarithms would be dragged down by dark speckle."""
-    smoother = Smoother(valid)
-    for band in amplitude:
-        np.log(np.square(smoother.gaussian(band, _SPECKLE_SIGMA)) + np.float32(backscatter.darkest**2), out=band)
-    amplitude *= TO_DECIBELS / 2
-    return amplitude
+    land, halo = float(average(points.values.mean(axis=0), ground * agreement)), HALO + SPECKLE_HALO
+    return LogRatio(backscatter, radiometry, magnitude, land, halo=halo, scale=NOISE_UNITS, facts=facts)
 
 
 def _likeliest_offset(ratio: Doubles, weights: Doubles) -> float:

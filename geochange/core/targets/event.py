@@ -1,0 +1,125 @@
+"""What all targets share: a physical score, put on the scale of a magnitude so that the same fit can follow.
+
+    z = 1 + (score - level) / unit
+
+Nothing is normalised, so a clip that lies wholly inside an event is mapped. `level` is the commonest score, but only
+within the bounds that season and haze explain.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from geochange.core import optical, surroundings
+from geochange.core.backscatter import SPECKLE_HALO, Backscatter
+from geochange.core.clouds import Clouds
+from geochange.core.difference import Difference
+from geochange.core.filters import missing_as_nan, nan_as_zero
+from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST
+from geochange.core.pixels import Bytes, Floats, Pixels
+from geochange.core.points import Points
+from geochange.core.recipe import Recipe
+from geochange.core.survey import survey
+
+_PEAK_WIDTH = 0.15  # of the kernel that finds the commonest score, in units
+_ONE_KIND = replace(NOISE_UNITS, plain=2 * STRONGEST)  # no other kind of change can hide it, so all values are fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Score(ABC):
+    """How much each pixel looks like the event. Unchanged ground lies within `drift`, and `unit` is a mild event."""
+
+    unit: ClassVar[float]
+    drift: ClassVar[tuple[float, float]]
+
+    @abstractmethod
+    def __call__(self, before: Floats, after: Floats) -> Floats:
+        """For each date's (band, ...) values: as they are stored, or decibels of radar."""
+
+    def magnitude(self, values: Floats, level: float) -> Floats:
+        with np.errstate(all="ignore"):
+            score = self(*np.split(values, 2))
+            score *= np.float32(1 / self.unit)
+            score += np.float32(1 - level / self.unit)
+        return np.fmin(np.fmax(score, CALMEST, out=score), STRONGEST, out=score)  # an undefined score is calm
+
+    def level(self, points: Points) -> float:
+        with np.errstate(all="ignore"):
+            scores = np.nan_to_num(self(*np.split(points.means.astype(np.float32), 2)))
+        levels = np.linspace(*self.drift, 41)
+        near = np.exp(-np.square((scores[:, None] - levels) / (_PEAK_WIDTH * self.unit)) / 2)
+        # The small pull towards 0 decides only where no ground comes near the bounds.
+        return float(levels[np.argmax(near.sum(axis=0) - np.abs(levels) / self.unit)])
+
+
+class OpticalScore(Score):
+    @abstractmethod
+    def index(self, date: Floats) -> Floats:
+        """The index whose change is the target's delta. NaN where it is undefined."""
+
+
+@dataclass(frozen=True, eq=False)
+class OpticalEvent(Difference):
+    score: OpticalScore
+    level: float
+    clouds: Clouds | None
+
+    @classmethod
+    def fitted(cls, score: OpticalScore, points: Points, recipe: Recipe) -> OpticalEvent:
+        clouds = survey(points, recipe).clouds if recipe.find_clouds else None
+        level = score.level(points) if recipe.normalize else 0.0
+        return cls(score, level, clouds, halo=optical.HALO, scale=_ONE_KIND, facts={"level": level})
+
+    def planes(self, pixels: Pixels) -> Floats:
+        flags = self.clouds.flags(pixels.values) if self.clouds else None
+        return optical.optical_planes(self.score.magnitude(pixels.values, self.level), flags, pixels.valid)
+
+    def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
+        return optical.optical_image(planes)
+
+    def delta(self, pixels: Pixels) -> Floats:
+        return missing_as_nan(self.score.index(pixels.after) - self.score.index(pixels.before), pixels.valid)[None]
+
+
+@dataclass(frozen=True, eq=False)
+class RadarEvent(Difference):
+    score: Score
+    level: float
+    backscatter: Backscatter
+
+    @classmethod
+    def fitted(cls, score: Score, backscatter: Backscatter, points: Points, recipe: Recipe) -> RadarEvent:
+        level, halo = score.level(points) if recipe.normalize else 0.0, surroundings.HALO + SPECKLE_HALO
+        return cls(score, level, backscatter, halo=halo, scale=_ONE_KIND, facts={"level": level})
+
+    def planes(self, pixels: Pixels) -> Floats:
+        return missing_as_nan(self.backscatter.amplitude(pixels.values), pixels.valid)
+
+    def image(self, planes: Floats) -> tuple[Floats, None]:
+        valid = nan_as_zero(planes)
+        magnitude = self.score.magnitude(self.backscatter.despeckled(planes, valid), self.level)
+        return missing_as_nan(surroundings.with_surroundings(magnitude, valid, is_smooth=True), valid), None
+
+    def delta(self, pixels: Pixels) -> Floats:
+        return self.backscatter.delta(pixels)
+
+
+def normalised_difference(first: Floats, second: Floats, softening: float = 0.0) -> Floats:
+    """(first - second) / (first + second + softening), NaN where the denominator is not positive."""
+    total = first + second
+    if softening:
+        total += np.float32(softening)
+    if total.min() <= 0:
+        np.copyto(total, np.nan, where=total <= 0)
+    index: Floats = np.divide(first - second, total, out=total)
+    return index
+
+
+def position(names: Sequence[str], *wanted: str) -> int | None:
+    """That of the first of the `wanted` bands that is there."""
+    return next((names.index(name) for name in wanted if name in names), None)
