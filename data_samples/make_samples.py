@@ -8,7 +8,7 @@ import numpy as np
 from geochange.core.simulation.optical import clearing_pair
 from geochange.core.simulation.radar import POLARISATIONS, flood_pair
 from geochange.outputs.simulated import write_simulated
-from geochange.workflow.demo import IMAGES, write_burn_sample
+from geochange.workflow.demo import FILES, write_burn_sample
 
 OLI_BANDS = range(2, 8)
 GAIN, OFFSET = 2.75e-5, -0.2
@@ -72,6 +72,6 @@ def metadata_text(groups: dict[str, dict[str, object]]) -> str:
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     (root / "burn").mkdir(parents=True, exist_ok=True)
-    write_burn_sample(*(root / "burn" / name for name in IMAGES))
+    write_burn_sample(*(root / "burn" / name for name in FILES))
     write_flood_sample(root / "flood")
     write_landsat_sample(root / "landsat")

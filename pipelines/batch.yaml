@@ -6,11 +6,13 @@
 min_area_m2: 5000
 output:
   mask: ../out/batch/{name}.tif
+  areas: ../out/batch/{name}.csv
   summary: ../out/batch/{name}.json
 
 # Each pair adds what is its own.
 pairs:
   - name: burn
+    target: burn
     before: ../data_samples/burn/before.tif
     after:
       path: ../data_samples/burn/after.tif
@@ -20,8 +22,8 @@ pairs:
     before: ../data_samples/flood/before.tif
     after: ../data_samples/flood/after.tif
     sar: power
-    difference: {direction: decrease}
+    target: flood
 
-  - name: clearing
+  - name: clearing       # with no target, any change is mapped, and its kind is named
     before: ../data_samples/landsat/LC08_L2SP_000000_20230714_20230714_02_T1
     after: ../data_samples/landsat/LC08_L2SP_000000_20240716_20240716_02_T1

@@ -5,6 +5,8 @@
 before: ../data_samples/landsat/LC08_L2SP_000000_20230714_20230714_02_T1
 after: ../data_samples/landsat/LC08_L2SP_000000_20240716_20240716_02_T1
 
+target: vegetation_loss
+
 output:
   mask: ../out/landsat/clearing.tif
   probability: ../out/landsat/probability.tif    # above 0.5 where the mask is 1

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import re
@@ -27,3 +28,7 @@ def test_the_tutorial_runs_and_ends_near_the_true_area(tmp_path):
         burnt = ((truth.read(1) == 1) & (mask.read(1) != 255)).sum() * truth.res[0] ** 2
     said = json.loads((folder / "area.json").read_text())
     assert said["changed_area_m2"] == pytest.approx(burnt, rel=0.05, abs=2 * said["changed_area_ci95_m2"])
+    rows = list(csv.DictReader((folder / "out/areas.csv").read_text("utf-8-sig").splitlines()))
+    graded = [row for row in rows if row["class"] in ("low", "moderate_low", "moderate_high", "high")]
+    assert len(graded) == 12
+    assert sum(float(row["area_m2"]) for row in graded) == pytest.approx(said["mapped_area_m2"])

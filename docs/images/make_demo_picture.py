@@ -22,7 +22,7 @@ def read(name: str | Path):
 
 with TemporaryDirectory() as folder:
     path = Path(folder, "change.tif")
-    geochange.run(PROJECT / "pipelines/demo.yaml", set=[f"output.mask={path}", "output.polygons=", "output.report="])
+    geochange.run(PROJECT / "pipelines/demo.yaml", set=["output=", "zones=", f"output.mask={path}"])
     mask = read(path)[0][0]
 before, bands = read("data_samples/burn/before.tif")
 after, _ = read("data_samples/burn/after.tif")

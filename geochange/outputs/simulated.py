@@ -1,6 +1,6 @@
-"""Simulated arrays as GeoTIFFs that say so."""
+"""Simulated arrays as GeoTIFFs that say so, and districts to go with them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,3 +37,16 @@ def write_simulated(
                 file.descriptions = tuple(names)
         # Python reports a full disk, and never deletes a product's metadata along with the file it replaces.
         path.write_bytes(memory.read())
+
+
+def write_districts(path: Path, outlines: Mapping[str, Sequence[tuple[int, int]]], *, pixel_size: float) -> None:
+    """Named polygons as GeoJSON, from their corners as (column, row) of a simulated scene."""
+    import shapely
+
+    from geochange.outputs.geojson import GeoJsonWriter
+
+    rings = (np.multiply(corners, [pixel_size, -pixel_size]) + _CORNER for corners in outlines.values())
+    shapes = np.array([shapely.MultiPolygon([shapely.Polygon(ring)]) for ring in rings])
+    writer = GeoJsonWriter(path, "simulated districts", _CRS, 100 * pixel_size, shown_as=path)
+    writer.append(shapes, {"name": np.array(list(outlines))})
+    writer.finish()

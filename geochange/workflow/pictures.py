@@ -14,6 +14,7 @@ from geochange.report.plots import plot_fit, save_plot
 from geochange.results import Preview, Summary, ZoneAreas
 from geochange.workflow.fit import Fitted, report_thumbnail
 
+_VERBS = {None: "changed", "burn": "burnt", "flood": "flooded", "vegetation_loss": "lost vegetation"}
 _DRAWING = threading.Lock()  # the pairs of a batch share matplotlib's text caches
 
 
@@ -36,5 +37,5 @@ def draw(
             before, after = dates[: len(names)], dates[len(names) :]
             preview = Preview(before, after, bands=names, sar=plan.job.sar, **thumbnails)
             by_zone = (zones, plan.zones.placed) if plan.zones else ({}, None)
-            answer = Answer(plan.grid, fitted.measured.labeller.classes, *by_zone)
+            answer = Answer(plan.grid, fitted.measured.labeller.classes, *by_zone, _VERBS[plan.job.target])
             write_report(path, summary, fitted.histogram, mixture, preview, to_yaml(plan.job), answer)

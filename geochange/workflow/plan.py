@@ -69,8 +69,8 @@ class Plan:
     @property
     def counts_classes(self) -> bool:
         """A plain mask is spared the time that classes take."""
-        job = self.job
-        return bool(job.classes or job.zones or job.output.paths().keys() & {"classes", "areas", "polygons", "report"})
+        job, needing = self.job, {"classes", "areas", "polygons", "report"}
+        return bool(job.target or job.classes or job.zones or job.output.paths().keys() & needing)
 
     @property
     def has_clipped_edges(self) -> bool:
@@ -191,7 +191,7 @@ def make_plan(job: Job, arrays: Mapping[str, Sequence[ArrayInput]] | None = None
         refuse_missing_bands(plan.recipe, dates["before"].label)
     if job.min_area_m2 and plan.areas is None:
         raise PipelineError("min_area_m2 needs georeferenced images, since plain ones have no areas. Remove it.")
-    if job.classes and len(plan.band_names) > 1 and not (job.sar or job.difference.index):
+    if job.classes and len(plan.band_names) > 1 and not (job.sar or job.target or job.difference.index):
         raise PipelineError(
             f"classes.breaks needs one delta, but {len(plan.band_names)} bands are compared.\n"
             "Give a target or an index, or choose one band."

@@ -5,27 +5,31 @@ from collections.abc import Iterator, Sequence
 
 from geochange.config.load import build_job
 from geochange.config.secrets import redact
+from geochange.core.recipe import Recipe, Target
+from geochange.core.targets import index_name
 from geochange.errors import GeochangeError
-from geochange.sources.band_names import INDEX_BANDS, is_polarisation
+from geochange.sources.band_names import is_polarisation
 from geochange.sources.raster import glimpse
 from geochange.sources.scene import Scene, plan_scene
 from geochange.workflow.plan import make_plan
 from geochange.workflow.wording import grid_facts, plan_notes
 
-_EVENTS = {
-    "nbr": ("decrease", "a burn"),
-    "mndwi": ("increase", "a flood"),
-    "ndvi": ("decrease", "lost vegetation"),
-    "ndwi": ("increase", "new open water"),
-    "ndbi": ("increase", "new building"),
+_TARGETS: dict[Target, str] = {
+    "burn": "burnt ground, by severity",
+    "flood": "new water, apart from permanent water",
+    "vegetation_loss": "clearing, harvest or dieback",
 }
 _OPTIONS = """
 # aoi: district.gpkg        # map only this area; any vector file, in any CRS
+# exclude: [lakes.gpkg]     # leave this ground out of the map and the fit
+# zones: districts.gpkg     # add up areas in each of these; needs areas or report below
 # min_area_m2: 5000         # drop smaller changed regions
 
 output:
   mask: out/change.tif      # 0 unchanged, 1 changed, 255 not seen
   # report: out/report.html
+  # classes: out/classes.tif
+  # areas: out/areas.csv
   # polygons: out/change.gpkg
   # delta: out/delta.tif
   # summary: out/summary.json
@@ -52,10 +56,10 @@ def starter_pipeline(before: str, after: str) -> str:
         lines += [
             f"# The files are named like radar, and do not say their unit. This is a guess, since {why}.",
             f"sar: {unit:21}# amplitude, power or db",
-            "# difference: {direction: decrease}   # a flood; increase for new buildings or ships",
+            *_target_lines(["flood", "vegetation_loss"]),
         ]
     else:
-        lines += _index_lines(dates)
+        lines += _optical_lines(dates)
     return "\n".join(lines) + _OPTIONS
 
 
@@ -71,14 +75,20 @@ def _radar_unit(date: Scene) -> tuple[str, str]:
     return "power", "the values are positive fractions, as most calibrated products give power"
 
 
-def _index_lines(dates: Sequence[Scene]) -> Iterator[str]:
-    names = [{name and name.replace("nir08", "nir") for name in date.common_names} for date in dates]
-    allowed = [index for index in _EVENTS if all({*INDEX_BANDS[index]} <= its for its in names)]
-    if allowed:
-        yield "# Change of any kind is mapped. For one kind, take one of these:"
-    for index in allowed:
-        direction, event = _EVENTS[index]
-        yield f"# difference: {{index: {index}, direction: {direction}}}   # {event}"
+def _target_lines(targets: Sequence[Target]) -> Iterator[str]:
+    if targets:
+        yield "# Change of any kind is mapped. For one kind of event, take one of these:"
+    yield from (f"# target: {target:16}# {_TARGETS[target]}" for target in targets)
+
+
+def _optical_lines(dates: Sequence[Scene]) -> Iterator[str]:
+    bands = [tuple((name or "").replace("nir08", "nir") for name in date.common_names) for date in dates]
+    allowed = [
+        one for one in _TARGETS if all(len(its) > 1 and index_name(Recipe(target=one, bands=its)) for its in bands)
+    ]
+    yield from _target_lines(allowed)
+    if not allowed:
+        yield "# To map one kind of event alone, name the bands, as in {red: 3, nir: 4}, and add a target."
     if not any(date.sensor for date in dates):
         yield "# sar: power                # if the images are radar: amplitude, power or db"
 

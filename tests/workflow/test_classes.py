@@ -96,6 +96,34 @@ def test_speckle_does_not_flip_the_kind(decibels, kind):
     )
 
 
+def test_a_fixed_cut_reproduces_the_plain_severity_analysis():
+    pair, delta = graded()
+    result = geochange.detect(*pair, target="burn", decision={"delta": -0.1}, find_clouds=False)
+    expected = np.digitize(-delta, [0.1, 0.27, 0.44, 0.66])
+    assert (result.classes.values != expected).sum() <= 3  # float32 against float64, on a break
+    assert [one["name"] for one in result.summary.classes] == ["low", "moderate_low", "moderate_high", "high"]
+    own = geochange.detect(*pair, target="burn", classes={"breaks": -0.5, "names": "severe,mild"})
+    assert np.array_equal(named(own) == "severe", (own.mask.values == 1) & (delta <= -0.5))
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_flood_keeps_permanent_water_apart_and_unchanged(unit):
+    result = geochange.detect(*events(unit), target="flood", find_clouds=False)
+    names, lake = named(result), PLACES["permanent_water"]
+    assert (names[PLACES["water_gain"]] == "flood").mean() > 0.9 and (names[lake] == "permanent_water").mean() > 0.99
+    assert (names == "permanent_water").sum() <= names[lake].size and not result.mask[lake].any()
+    assert result.areas["all"]["flood"] == result.summary.changed_area_m2
+
+
+def test_permanent_water_in_speckled_radar():
+    scene, lake = scenes.radar(shape=(300, 600), decibels=-12), np.s_[200:, 400:]
+    for seed, date in enumerate(scene[:2]):
+        date[0][lake] = 0.005 * np.random.default_rng(seed).gamma(5, 1 / 5, (100, 200))
+    names = named(geochange.detect(*scenes.write_pair(Path(), *scene[:2]), sar="power", target="flood"))
+    assert (names[lake] == "permanent_water").mean() > 0.97
+    assert (names == "permanent_water").sum() < 1.02 * names[lake].size
+
+
 def test_breaks_divide_the_changed_pixels_by_their_delta():
     pair, delta = graded()
     result = geochange.detect(*pair, **INDEX, classes={"breaks": "-0.44, -0.27"}, min_area_m2=2000)

@@ -66,8 +66,8 @@ def run_text(folder, text):
 def test_init_for_products_runs_as_it_is_and_with_any_line_it_offers(tmp_path, make):
     text = starter_pipeline(str(make(tmp_path)), str(make(tmp_path, burnt=True)))
     assert run_text(tmp_path, text).verdict == "change"
-    offers = re.findall(r"# (?:difference|mask|bands):.*", text)
-    assert len(offers) == 9
+    offers = re.findall(r"# (?:target|mask|bands):.*", text)
+    assert len(offers) == 7
     for offer in set(offers):
         run_text(tmp_path, text.replace(offer, offer[2:]))
 
@@ -78,7 +78,7 @@ def test_init_for_radar_proposes_the_unit(tmp_path, unit):
     dates = [(date * 500).astype("uint16") if unit == "amplitude" else date for date in scene[:2]]
     text = starter_pipeline(*write_pair(tmp_path, *dates, names=["VV"]))
     assert f"\nsar: {unit} " in text
-    run_text(tmp_path, text.replace("# difference", "difference"))
+    run_text(tmp_path, text.replace("# target: flood", "target: flood"))
     assert kappa(read(tmp_path / "out/change.tif"), scene.truth) > 0.85
 
 
