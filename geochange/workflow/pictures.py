@@ -36,6 +36,6 @@ def draw(
             names = tuple(plan.band_names[band] for band in report_thumbnail(plan).bands if band < len(plan.band_names))
             before, after = dates[: len(names)], dates[len(names) :]
             preview = Preview(before, after, bands=names, sar=plan.job.sar, **thumbnails)
-            by_zone = (zones, plan.zones.placed) if plan.zones else ({}, None)
-            answer = Answer(plan.grid, fitted.measured.labeller.classes, *by_zone, _VERBS[plan.job.target])
+            table, borders = (zones, plan.zones.placed) if plan.zones else ({}, None)
+            answer = Answer(plan.grid, fitted.measured.labeller.classes, table, borders, _VERBS[plan.job.target])
             write_report(path, summary, fitted.histogram, mixture, preview, to_yaml(plan.job), answer)

@@ -78,7 +78,7 @@ def _radar_unit(date: Scene) -> tuple[str, str]:
 def _target_lines(targets: Sequence[Target]) -> Iterator[str]:
     if targets:
         yield "# Change of any kind is mapped. For one kind of event, take one of these:"
-    yield from (f"# target: {target:16}# {_TARGETS[target]}" for target in targets)
+    yield from (f"# target: {target:15}   # {_TARGETS[target]}" for target in targets)
 
 
 def _optical_lines(dates: Sequence[Scene]) -> Iterator[str]:
