@@ -20,6 +20,7 @@ from geochange.sources.remote import concurrently, forget
 from geochange.sources.signatures import refuse_changed, refuse_other_copy
 
 _MOST_IDLE_HANDLES = 96
+_MOST_PLAIN_FILES = 16  # GeoTIFFs on a disk: each handle holds a tile or two, and opens again in a millisecond
 _CACHE_BYTES = 24 << 20
 _RETRIES = 2
 _QUICKLY = 10  # seconds
@@ -71,7 +72,7 @@ class _Handles:
     """Open files, each serving one thread at a time. Some are dear to open again: a large VRT, a URL, a zip."""
 
     def __init__(self) -> None:
-        self._lock, self._idle = threading.Lock(), list[tuple[str, DatasetReader]]()
+        self._lock, self._idle = threading.Lock(), list[tuple[str, DatasetReader, bool]]()
 
     def close(self) -> None:
         with self._lock:
@@ -87,7 +88,8 @@ class _Handles:
                 self._idle.remove(found)
         if not found:
             with reading(raster.path, raster.settings, "open"):
-                found = key, rasterio.open(alias(address))
+                is_plain = raster.is_geotiff and not (raster.is_remote or address.startswith("/vsi") or ":" in address)
+                found = key, rasterio.open(alias(address)), is_plain
         try:
             with reading(raster.path, raster.settings, "read"):
                 yield found[1]
@@ -98,6 +100,10 @@ class _Handles:
             self._idle.append(found)
             if len(self._idle) > _MOST_IDLE_HANDLES:
                 self._idle.pop(0)[1].close()
+            plain = [held for held in self._idle if held[2]]
+            while len({held[0] for held in plain}) > _MOST_PLAIN_FILES:
+                self._idle.remove(oldest := plain.pop(0))
+                oldest[1].close()
 
 
 handles = _Handles()
