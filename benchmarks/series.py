@@ -20,7 +20,9 @@ def write_scenes(folder: Path, size: int) -> None:
     for side, ground in (("before", pair.before), ("after", pair.after)):
         stored = (10_000 * ground[:4]).astype("uint16")[:, repeat][:, :, repeat]
         for number in range(DISTINCT):
-            with rasterio.open(folder / f"{side}{number}.tif", "w", crs=CRS, transform=PLACE, **layout, **TILED) as file:
+            with rasterio.open(
+                folder / f"{side}{number}.tif", "w", crs=CRS, transform=PLACE, **layout, **TILED
+            ) as file:
                 file.write(stored + rng.integers(0, 60, stored.shape, "uint16"))
                 file.descriptions = NAMES[:4]
 

@@ -51,6 +51,8 @@ def show_json(value: Mapping[str, Any]) -> None:
 
 def show_error(message: str, usage: click.Context | None = None) -> None:
     hint = [f"Try '{usage.command_path} --help'."] if usage and not message.startswith("Usage:") else []
+    if "unexpected extra argument" in message:
+        hint.insert(0, "If the shell has expanded a pattern, put it in quotes: 'june/*.tif'.")
     say(redact(message), *hint, err=True)
     if "--json" in sys.argv:
         with suppress(OutputError):

@@ -28,7 +28,7 @@ def screen(decoder: Decoder, runner: Runner) -> list[str]:
         side, fills_seen = _with_true_fills(_with_hidden_tiles(side, decoder, runner), decoder, runner)
         decoder.composites[token] = side
         notes += [
-            f"{side.scene.label}: in {len(scenes)} of its scenes, {fill} were taken as fill (nodata: none keeps them)."
+            f"In {side.scene.label}, {fill} were taken as fill in {len(scenes)} (nodata: none keeps them)."
             for fill, scenes in sorted(fills_seen.items())
         ]
         for position, hidden in side.hidden.items():

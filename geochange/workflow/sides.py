@@ -94,6 +94,17 @@ def composite_notes(role: str, side: Composite) -> list[str]:
     return notes + list(dict.fromkeys(note for scene in scenes for note in scene.notes))
 
 
+def order_notes(sides: Mapping[str, Side]) -> list[str]:
+    """Of series whose days overlap, or run backwards."""
+    times = [[scene.time for scene in side.scenes if scene.time] for side in sides.values()]
+    if len(times) < 2 or not all(times) or sum(map(len, times)) == 2 or max(times[0]) < min(times[1]):
+        return []
+    last, first = max(times[0]).date(), min(times[1]).date()
+    return [
+        f"Before has a scene of {last}, and after one of {first}, so before is not wholly earlier. Check the dates."
+    ]
+
+
 def download_bytes(readers: Sequence[SceneReader]) -> int:
     """Of the tiles under the output grid, uncompressed unless a catalog gives the size of their file."""
     total = 0.0

@@ -9,8 +9,10 @@ from geochange.core.recipe import Recipe, Target
 from geochange.core.targets import index_name
 from geochange.errors import GeochangeError
 from geochange.sources.band_names import is_polarisation
+from geochange.sources.listing import list_scenes
 from geochange.sources.raster import glimpse
 from geochange.sources.scene import Scene, plan_scene
+from geochange.workflow.catalogs import Catalogs
 from geochange.workflow.plan import make_plan
 from geochange.workflow.wording import grid_facts, plan_notes
 
@@ -39,7 +41,8 @@ output:
 def starter_pipeline(before: str, after: str) -> str:
     """The paths are written as they were given, so the pipeline belongs in the working folder."""
     job = build_job({"before": before, "after": after})
-    dates = [plan_scene(source, None, None) for source in (job.before, job.after) if source]
+    firsts = [list_scenes(source, Catalogs(job).entries)[0] for source in (job.before, job.after) if source]
+    dates = [plan_scene(first.source, None, None) for first in firsts]
     is_radar = any(is_polarisation(name) for date in dates for name in (date.label, *date.names))
     unit, why = _radar_unit(dates[0]) if is_radar else (None, "")
     lines = ["# Save this in the folder where it was made, then: geochange check FILE, and geochange run FILE."]

@@ -14,7 +14,7 @@ from geochange.sources.gdal import applied
 from geochange.sources.pairing import unlike_bands
 from geochange.sources.scene import Scene
 from geochange.workflow.plan import Plan
-from geochange.workflow.sides import composite_notes, download_bytes, scene_facts
+from geochange.workflow.sides import composite_notes, download_bytes, order_notes, scene_facts
 
 
 def method_in_words(job: Job) -> str:
@@ -52,6 +52,7 @@ def plan_notes(plan: Plan) -> list[str]:
         if side := plan.composites.get(reader.scene.rasters[0].token):
             notes += composite_notes(role.capitalize(), side)
         notes += [*plan.sides[role].notes, *_date_notes(role.capitalize(), reader)]
+    notes += order_notes(plan.sides)
     unlike = unlike_bands(*plan.dates.values()) if len(plan.dates) > 1 else []
     if unlike and plan.job.difference.method != "mad":
         partners = ", ".join(f"{first} with {second}" for first, second in unlike[:4])

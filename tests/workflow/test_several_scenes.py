@@ -20,6 +20,7 @@ from geochange.config.load import build_job
 from geochange.errors import GeochangeError
 from geochange.sources.acquisitions import orbit_in_name, time_in_name
 from geochange.workflow.plan import make_plan
+from geochange.workflow.starter import starter_pipeline
 
 NAMES = ("blue", "green", "red", "nir")
 LANDSAT = Path(__file__).parents[2] / "data_samples/landsat"
@@ -66,6 +67,17 @@ def test_clouds_do_no_harm_and_the_scenes_are_recorded(tmp_path):
     assert summary.pixels["nodata"] == summary.nodata_by_cause["cloud"] == 100
     days = [f"2024-08-1{k}" for k in range(3)]
     assert summary.scenes["after"] == [{"date": day, "path": f"{tmp_path}/after/{day}.tif"} for day in days]
+
+
+def test_sides_that_overlap_in_time_are_noted(tmp_path):
+    series(tmp_path)
+    notes = geochange.detect(tmp_path / "[ab]*/*-1[01].tif", tmp_path / "after/*.tif").summary.notes
+    assert any("Before has a scene of 2024-08-11, and after one of 2024-08-10" in note for note in notes)
+
+
+def test_init_takes_patterns(tmp_path):
+    series(tmp_path)
+    assert "median of 3 scenes" in starter_pipeline(f"{tmp_path}/before/*.tif", f"{tmp_path}/after/*.tif")
 
 
 def test_order_chunks_and_clusters_change_no_bit(tmp_path):
