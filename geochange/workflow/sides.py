@@ -41,6 +41,8 @@ def open_sides(job: Job, arrays: Mapping[str, Sequence[ArrayInput]]) -> tuple[Jo
     if any(units) and len(units) == 1 and not job.image:
         if job.sar not in (None, *units) or job.difference.method != "cva":
             raise PipelineError("These items are radar backscatter, stored as power. Remove sar, index and method.")
+        if job.target == "burn":
+            raise PipelineError("target: burn needs optical bands, and these items are radar. Try vegetation_loss.")
         job = job.model_copy(update={"sar": units.pop()})
     sides = plan_sides(job, listed)
     return job, {role: _near_area(side, job) for role, side in sides.items()} if job.aoi else sides
