@@ -45,7 +45,7 @@ def plan_sides(job: Job, listed: Mapping[str, Sequence[Entry]]) -> dict[str, Sid
     if (count := len(listed.get("image", ()))) > 1:
         raise InputError(f"image stands for {count} scenes, and a difference image is one. Join them in a VRT.")
     notes: dict[str, tuple[str, ...]] = {}
-    if job.sar and any(len(entries) > 1 or entries[0].orbit for entries in listed.values()):
+    if job.sar and any(len(entries) > 1 or entries[0].sar for entries in listed.values()):
         listed, notes = _of_one_orbit(listed)
     firsts = {role: entries[0] for role, entries in listed.items()}
     pair = job.model_copy(update={role: entry.source for role, entry in firsts.items()})
