@@ -17,16 +17,16 @@ from geochange.core.pixels import Bytes, Flags, Floats
 from geochange.core.radiometry import Radiometry
 
 # Flags. The first two are of before, and twice their values are of after.
-_BRIGHT, _DIM, _THIN, _SHADOW, _SNOW, _WHITE = 1, 4, 16, 32, 64, 128
-_HIDING = 3 * _BRIGHT | _SHADOW | _SNOW
+_BRIGHT, _DIM, _THIN, _SHADOW, SNOW, _WHITE = 1, 4, 16, 32, 64, 128
+_HIDING = 3 * _BRIGHT | _SHADOW | SNOW
 
 # Reflectances:
 _LAND_SPAN = 0.22  # from the darkest value of a scene to the near infrared of its land, on most land
 _DARKEST = 0.04  # the darkest value itself, where the files have an offset that hides it
 _THIN_RISE, _THICK_RISE = 0.025, 0.13  # of every visible band, under the fringe of a cloud and under its body
 _DAZZLING = 0.75  # in the visible, which no roof reaches
-_WET = 0.12  # in the short wave, which no cloud is as dark in
-_SNOW_LEVEL = 0.5  # in the visible; silty water has the colour of snow, but is darker
+_WET = 0.15  # in the short wave, which no cloud is as dark in
+_SNOW_LEVEL = 0.45  # in the visible; silty water has the colour of snow, but is darker
 # Ratios:
 _NEUTRAL, _TINTED = 1.06, 1.8  # the most that red and the short wave rise beside blue, in a cloud's core and at its rim
 _ICY = 0.35  # the short-wave against the visible, under which it is snow or water and not cloud
@@ -114,11 +114,12 @@ class Clouds:
             & (np.ptp(left[nir:], axis=0) < _GREY)
             & (left[:nir].max(axis=0) < _DIMMED)
         )
+        dim &= (own[nir + 1 : nir + 2] > own[nir - 1] * _DIMMED).all(axis=0)  # and its short wave, which water takes
         kinds = {
             _BRIGHT << date: pale & thick & ~icy,
             _WHITE: pale & (reddest < _NEUTRAL * colour[0]),
             _THIN: pale & ~thick,
-            _SNOW: pale & thick & (own[0] > np.where(icy, _SNOW_LEVEL, _DAZZLING)),
+            SNOW: pale & thick & (own[0] > np.where(icy, _SNOW_LEVEL, _DAZZLING)),
             _DIM << date: dim,
             _SHADOW: dim & shaded & (has_swir and self.cloudy[date]),
         }
@@ -133,7 +134,7 @@ def may_hide_ground(flags: Bytes) -> Flags:
 def hidden(flags: Bytes) -> Flags:
     """The pixels to set aside, given the flags up to `HALO` around them."""
     thin, white = _has(flags, _THIN), _shrunk(_has(flags, _WHITE), _SPECK)
-    sure = _shrunk(_has(flags, _SNOW | _SHADOW), _SPECK)
+    sure = _shrunk(_has(flags, SNOW | _SHADOW), _SPECK)
     found = _grown(sure, _SPECK) | (_grown(sure, _SPECK + _EDGE) & _has(flags, 3 * _DIM))  # with the penumbra
     for date in (0, 1):
         bright = _has(flags, _BRIGHT << date)

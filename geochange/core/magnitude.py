@@ -21,11 +21,12 @@ from geochange.core.points import Points
 
 CALMEST, STRONGEST = 0.65, 4.5  # the range of z: a calm sea must not become a class of its own, nor a saturated pixel
 # Its surroundings lift a calm pixel a little over its least value.
-NOISE_UNITS = Scale(floor=CALMEST + 0.1, noise=1.0, gap=0.7, plain=3.3)
+NOISE_UNITS = Scale(floor=CALMEST + 0.1, noise=1.0, gap=0.66, plain=2.8)
 _UNCHANGED = 1.45  # up to this z, a point joins the second estimate of the noise
 _CHANGED = 1.6  # from this z, a point tells the direction of change
 _RESTLESS = 2.0  # up to this z, a point tells the noise of its land cover
-_COVER_NOISE = (0.95, 1.6)  # the least and the most that a land cover divides by
+_SEASONAL = 2.6, 0.9  # up to this z, land may have moved with the season, and this much of that is believed
+_COVER_NOISE = (0.95, 1.7)  # the least and the most that a land cover divides by
 _COVER_RIDGE, _SHIFT_RIDGE = 0.18, 0.03  # keep both regressions from reaching far beyond the covers they saw
 _DIRECTION_WEIGHT = 0.7  # the most that the scene's main kind of change gains
 _SOME_CHANGE = 0.02  # the share of changed points at which the directional weighting has half its effect
@@ -83,12 +84,22 @@ class Magnitude:
 
 
 def fit_magnitude(
-    points: Points, residual: Linear, floor: Doubles, ground: Doubles, agreement: Doubles, *, by_cover: bool, sign: int
+    points: Points,
+    residual: Linear,
+    floor: Doubles,
+    ground: Doubles,
+    agreement: Doubles,
+    *,
+    by_cover: bool,
+    sign: int,
+    seasonal: Doubles | None = None,
 ) -> Magnitude:
     """The magnitude of a `residual`, whose noise has at least the covariance `floor`.
 
     `ground` weights the points that may tell anything, and `agreement` those that are surely unchanged. With
     `by_cover`, what the colour of unchanged ground predicts of the residual, such as all grass drying, is not change.
+    `seasonal` weights land that cannot have burnt or flooded. If that moved more than the unchanged points did, as
+    farmland does between seasons, the noise is taken to lie between the two.
     """
     values, unchanged, groups = points.values, ground * agreement, _band_groups(points.bands_before)
     residual, floor = residual.then(groups), groups @ floor @ groups.T
@@ -98,6 +109,12 @@ def fit_magnitude(
         magnitude = _in_noise_units(points, residual - shift if by_cover else residual, floor, unchanged)
         z = magnitude.about(points)
         unchanged = ground * below(z, _UNCHANGED)
+    if seasonal is not None:
+        excess = (
+            max(float(average(z, seasonal * below(z, _SEASONAL[0])) / (average(z, unchanged) + TINY)), 1)
+            ** _SEASONAL[1]
+        )
+        magnitude, z = Magnitude.plain(magnitude.residual * excess ** (-1 / _power(len(groups)))), z / excess
     relative, told = z[None] / (average(z, unchanged) + TINY), ground * below(z, _RESTLESS)
     dates = np.split(np.eye(len(values)), 2)
     cover = Linear.stacked(*(regression(relative, values, groups @ date, told, _COVER_RIDGE) for date in dates))

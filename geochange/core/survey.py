@@ -1,5 +1,6 @@
 """What the sample of an optical pair shows before any magnitude is measured: water, cloud, and unchanged ground."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from geochange.core.ambiguity import all_ground_moved
 from geochange.core.clouds import Clouds, may_hide_ground
 from geochange.core.invariants import LEAST_WEIGHT, Invariants, find_invariants, prior_weights, texture_likeness
-from geochange.core.linear import Doubles
+from geochange.core.linear import TINY, Doubles, average, below
+from geochange.core.pixels import Floats
 from geochange.core.points import Points
 from geochange.core.recipe import Recipe
 from geochange.core.water import Water
 
+_INDEX_NOISE = 0.03  # a fall of NBR or NDVI that means nothing
 _FLAT = 0.2  # the power of the texture's likeness that weights a point's noise: only a flat sea counts for little
 
 
@@ -22,6 +25,8 @@ class Survey:
     points: Points
     ground: Doubles
     invariants: Invariants
+    likeness: float  # of the texture of unchanged ground
+    seasonal: Doubles | None = None  # the land that can have neither burnt nor flooded, if the bands tell
     water: Water | None = None
     clouds: Clouds | None = None
     is_ambiguous: bool = False  # the pair cannot show which ground moved
@@ -45,4 +50,21 @@ def survey(points: Points, recipe: Recipe) -> Survey:
     clouds = Clouds.of(recipe.bands, points.values, clear) if recipe.find_clouds else None
     if clouds:
         ground *= ~may_hide_ground(clouds.flags(points.patches[:, 0])) + LEAST_WEIGHT
-    return Survey(points, ground, invariants, water, clouds, is_ambiguous)
+    seasonal = (
+        ground * _has_kept_its_leaves(invariants.radiometry.normalised(points.near).mean(axis=1), recipe.bands)
+        if water
+        else None
+    )
+    return Survey(points, ground, invariants, float(average(likeness, clear)), seasonal, water, clouds, is_ambiguous)
+
+
+def _has_kept_its_leaves(values: Floats, names: Sequence[str]) -> Doubles:
+    """A weight near 0 where NBR fell, or else NDVI, in normalised (band, point) values."""
+    dark = next((names.index(name) for name in ("swir2", "red") if name in names and "nir" in names), None)
+    if dark is None:
+        return np.ones(values.shape[1])
+    nir = names.index("nir")
+    before, after = (
+        date[nir] / (np.abs(date[nir] + date[dark]) + TINY) for date in np.split(values.astype(np.float64), 2)
+    )
+    return below(2 * (before - after), _INDEX_NOISE, 4) + LEAST_WEIGHT

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geochange.core.linear import TINY, Doubles, Linear, moments, regression
+from geochange.core.linear import TINY, Doubles, Linear, below, moments, regression
 from geochange.core.pixels import Floats, Pixels
 
 _RIDGE = 1e-3  # only for points that lie on one line
+_PLAIN_TREND = 2.5  # the variance that a trend explains, against what it leaves, at which half of it is believed
 _NEGLIGIBLE = 0.01  # the share of a trend that is not worth a pass over the pixels
 
 
@@ -25,14 +26,14 @@ class Trend:
     def fitted(cls, residual: Doubles, places: Doubles, weights: Doubles) -> Trend | None:
         """The trend of a (band, point) residual, or None if there is none to speak of.
 
-        Any scene shows some by chance, and the edge of a fire shows more. So each band's is scaled by the cube of the
-        share of the variance that it explains: a true trend, which explains nearly all, stays whole.
+        Any scene shows some by chance, and the edge of a fire shows more. So each band's is scaled down unless it
+        explains several times the variance that it leaves, as a true trend does.
         """
         centre, size = (places.min(axis=1) + places.max(axis=1)) / 2, float(np.ptp(places, axis=1).max()) + 1
         terms = _terms(*(places - centre[:, None]) / size)
         surface = regression(residual, terms, np.eye(len(terms)), weights, _RIDGE)
         explained, total = (np.diag(moments(part, weights)[1]) for part in (surface(terms), residual))
-        trust = (explained / (total + TINY**2)) ** 3
+        trust = 1 - below(explained / (total - explained).clip(TINY**2), _PLAIN_TREND, 4)
         centred = surface - Linear(0 * surface.weights, moments(residual, weights)[0])
         return cls(centred.then(np.diag(trust)), centre, size) if trust.max() > _NEGLIGIBLE else None
 

@@ -13,7 +13,7 @@ from geochange.core.pixels import Floats
 _DARK = 0.4  # water lies in this lowest share of the infrared's range, from the darkest value to bright land
 _CLEARLY = 0.1  # a wetness beyond doubt
 _DRY_LAND = 3  # how many times as far from the limit land must be, since shade and mud come close
-_SHORE_MOVE = 1.5  # what it adds to the magnitude when land clearly became water, or water land
+_SHORE_MOVE = 1.4  # what it adds to the magnitude when land clearly became water, or water land
 
 
 @dataclass(frozen=True, eq=False)

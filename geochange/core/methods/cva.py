@@ -12,29 +12,31 @@ from geochange.core.filters import missing_as_nan
 from geochange.core.invariants import least_noise, lost_pattern
 from geochange.core.linear import TINY, Doubles, average
 from geochange.core.magnitude import NOISE_UNITS, Magnitude, fit_magnitude
-from geochange.core.optical import HALO, optical_image, optical_planes
+from geochange.core.optical import HALO, optical_image
 from geochange.core.pixels import Bytes, Floats, Pixels
 from geochange.core.points import draw_points
 from geochange.core.radiometry import Radiometry
 from geochange.core.recipe import SIGNS, Recipe
 from geochange.core.survey import Survey, survey
+from geochange.core.texture import Texture
 from geochange.core.water import Water
 
 # How far unchanged ground moves, as shares of its brightness:
-_LIGHT = 0.07  # in all bands together, with light and moisture
+_LIGHT = 0.05  # in all bands together, with light and moisture
 _REPEATABLE = 0.02  # in each band alone
-_SEASON = 0.6  # some ground moves this much more, or less, than unchanged ground does on average
-_MOST_SEASON = 0.13  # but not by more than this share of its brightness
+_MOST_SEASON = 0.13  # along its mean move, which some ground makes twice and some not at all
 
 
 @dataclass(frozen=True, eq=False)
 class ChangeVector(Difference):
-    """`radiometry`, `magnitude`, and the screens that the bands allow."""
+    """What was learnt of an optical pair. `water` and `clouds` are None where the bands cannot reveal them."""
 
     radiometry: Radiometry
     magnitude: Magnitude
-    water: Water | None = None
-    clouds: Clouds | None = None
+    texture: Texture
+    likeness: float
+    water: Water | None
+    clouds: Clouds | None
 
     @property
     def takes_integers(self) -> bool:
@@ -45,10 +47,15 @@ class ChangeVector(Difference):
         magnitude = self.magnitude.of(values)
         if self.water:
             self.water.weigh(magnitude, pixels.values)
-        return optical_planes(magnitude, self.clouds.flags(values) if self.clouds else None, pixels.valid)
+        planes = [
+            magnitude[None],
+            self.texture.grey.of_image(values),
+            *([self.clouds.flags(values)[None]] if self.clouds else []),
+        ]
+        return missing_as_nan(np.concatenate(planes), pixels.valid)
 
     def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
-        return optical_image(planes)
+        return optical_image(planes, bool(self.clouds), self.texture, self.likeness)
 
     def delta(self, pixels: Pixels) -> Floats:
         return missing_as_nan(self.radiometry.delta(pixels), pixels.valid)
@@ -69,10 +76,22 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         found.ground,
         found.invariants.agreement,
         by_cover=by_cover,
+        seasonal=found.seasonal if recipe.normalize else None,
         sign=SIGNS[recipe.direction],
     )
+    texture = Texture.fitted(found.points, found.invariants.radiometry.gain, found.likeness)
     facts = radiometry.facts() if recipe.normalize else {}
-    return ChangeVector(radiometry, magnitude, found.water, found.clouds, halo=HALO, scale=NOISE_UNITS, facts=facts)
+    return ChangeVector(
+        radiometry,
+        magnitude,
+        texture,
+        found.likeness,
+        found.water,
+        found.clouds,
+        halo=HALO,
+        scale=NOISE_UNITS,
+        facts=facts,
+    )
 
 
 def noise_floor(found: Survey) -> Doubles:
@@ -80,7 +99,7 @@ def noise_floor(found: Survey) -> Doubles:
     values, unchanged = found.points.values, found.unchanged
     before, after = np.split(average(values, unchanged), 2)
     level = np.sqrt(np.abs(before * after * found.invariants.radiometry.gain))
-    season = _SEASON * (after - before)
+    season = after - before
     season /= np.hypot(1, np.linalg.norm(season) / (_MOST_SEASON * np.linalg.norm(level) + TINY))
     weather = np.outer(season, season) + _LIGHT**2 * np.outer(level, level) + np.diag(np.square(_REPEATABLE * level))
     # One band may be a height or a temperature, whose level says nothing of its noise.

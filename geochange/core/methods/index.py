@@ -45,7 +45,11 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     bands, points = survey(draw_points(defined), replace(recipe, bands=())), draw_points(indices)
     invariants = find_invariants(points, bands.invariants.weights, gains=False)  # an index has a scale of its own
     found = Survey(
-        invariants.radiometry.detrended_points(points), bands.ground, invariants, is_ambiguous=bands.is_ambiguous
+        invariants.radiometry.detrended_points(points),
+        bands.ground,
+        invariants,
+        bands.likeness,
+        is_ambiguous=bands.is_ambiguous,
     )
     floor = _QUIETEST**2 + (_SEASON * invariants.radiometry.offset[0]) ** 2 * recipe.normalize
     return IndexChange.by(as_index, cva.compare(found, recipe, by_cover=False, floor=floor))

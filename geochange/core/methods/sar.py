@@ -31,6 +31,8 @@ _DARKEST = 10  # under ordinary land, where water lies
 _PEAK_REACH = 3.0  # times the median distance from the peak: two deviations
 _DARK_STRESS = 0.02  # how much more a change counts for each decibel that it ends, or starts, under ordinary land
 
+_SCALE = replace(NOISE_UNITS, plain=4.0)  # radar sees few kinds of change, so more of its values can be fitted
+
 
 @dataclass(frozen=True, eq=False)
 class LogRatio(Difference):
@@ -73,7 +75,7 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     # The bands of radar tell its land cover only by darkness, which `LogRatio` weighs itself.
     magnitude = replace(magnitude, cover=Magnitude.plain(magnitude.residual).cover)
     land, halo = float(average(points.values.mean(axis=0), ground * agreement)), HALO + SPECKLE_HALO
-    return LogRatio(backscatter, radiometry, magnitude, land, halo=halo, scale=NOISE_UNITS, facts=facts)
+    return LogRatio(backscatter, radiometry, magnitude, land, halo=halo, scale=_SCALE, facts=facts)
 
 
 def _likeliest_offset(ratio: Doubles, weights: Doubles) -> float:

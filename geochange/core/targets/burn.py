@@ -14,8 +14,9 @@ from geochange.core.targets.event import OpticalEvent, OpticalScore, normalised_
 INDICES = {"NBR": ("nir", "swir2")}
 
 _FALL_BESIDE_DNBR = 3  # the most that the fall adds, times dNBR: a shadow dims the near infrared too, but keeps its NBR
-_ASH_RISE = 0.18  # the most that ash or smoke brightens the red, as a share of the near infrared before
-_BARE_SOIL = 2  # what any further rise takes away: harvest, clearing and drying lay bright ground bare
+# Harvest, clearing and drying lay reddish ground bare. Rises of the red are shares of the near infrared before.
+_ASH_RISE, _SMOKE_RISE = 0.025, 0.1  # what ash explains, and smoke where there is no blue band to measure it by
+_BARE_SOIL = 5  # what any further rise takes away
 _LEAST_SWIR = 0.3  # the share of its short-wave light that even black ash keeps, and water does not
 
 
@@ -26,6 +27,7 @@ class Burn(OpticalScore):
     nir: int
     swir2: int
     red: int | None
+    blue: int | None
 
     unit = 0.3
     drift = -0.1, 0.07
@@ -37,13 +39,16 @@ class Burn(OpticalScore):
         score = self.index(before) - self.index(after)
         score += np.minimum(normalised_difference(before[self.nir], after[self.nir]), _FALL_BESIDE_DNBR * score)
         if self.red is not None:
-            score -= _BARE_SOIL * ((after[self.red] - before[self.red]) / before[self.nir] - _ASH_RISE).clip(0)
+            smoke = (
+                _SMOKE_RISE * before[self.nir] if self.blue is None else (after[self.blue] - before[self.blue]).clip(0)
+            )
+            score -= _BARE_SOIL * ((after[self.red] - before[self.red] - smoke) / before[self.nir] - _ASH_RISE).clip(0)
         np.minimum(score, 2 * (after[self.swir2] / np.abs(before[self.swir2]) - _LEAST_SWIR), out=score)
         return score
 
 
 def score_for(names: Sequence[str]) -> Burn:
-    return Burn(names.index("nir"), names.index("swir2"), position(names, "red"))
+    return Burn(names.index("nir"), names.index("swir2"), position(names, "red"), position(names, "blue"))
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:

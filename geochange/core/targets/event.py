@@ -17,7 +17,7 @@ import numpy as np
 
 from geochange.core import optical, surroundings
 from geochange.core.backscatter import SPECKLE_HALO, Backscatter
-from geochange.core.clouds import Clouds
+from geochange.core.clouds import SNOW, Clouds
 from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan, nan_as_zero
 from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST
@@ -58,6 +58,9 @@ class Score(ABC):
 
 
 class OpticalScore(Score):
+    shows_through: ClassVar[float] = STRONGEST
+    """The magnitude that no cloud or shadow can reach, so that a pixel above it is seen."""
+
     @abstractmethod
     def index(self, date: Floats) -> Floats:
         """The index whose change is the target's delta. NaN where it is undefined."""
@@ -76,11 +79,15 @@ class OpticalEvent(Difference):
         return cls(score, level, clouds, halo=optical.HALO, scale=_ONE_KIND, facts={"level": level})
 
     def planes(self, pixels: Pixels) -> Floats:
-        flags = self.clouds.flags(pixels.values) if self.clouds else None
-        return optical.optical_planes(self.score.magnitude(pixels.values, self.level), flags, pixels.valid)
+        magnitude = self.score.magnitude(pixels.values, self.level)
+        if not self.clouds:
+            return missing_as_nan(magnitude[None], pixels.valid)
+        flags = self.clouds.flags(pixels.values)
+        flags[magnitude > self.score.shows_through] &= SNOW
+        return missing_as_nan(np.stack([magnitude, flags]), pixels.valid)
 
     def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
-        return optical.optical_image(planes)
+        return optical.optical_image(planes, bool(self.clouds))
 
     def delta(self, pixels: Pixels) -> Floats:
         return missing_as_nan(self.score.index(pixels.after) - self.score.index(pixels.before), pixels.valid)[None]

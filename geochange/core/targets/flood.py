@@ -24,8 +24,9 @@ _DAMP = 0.3  # the wetness under 0 at which ground begins to look like water
 _WAS_WET = 0.08  # what the earlier wetness takes away, short of having been water
 _RISE = 0.8  # the most that the score can be, as a share of the rise in wetness
 _FALL = 0.55  # in radar, the weight of the fall. The rest goes to how far the later date lies under dry land.
-_LEAST_FALL = 4  # the most that the score can be, times the fall: a lake is dark on both dates
+_LEAST_FALL = 4  # the most that darkness can add, times the fall: a lake is dark on both dates
 # Decibels:
+_SPECKLE = 0.8  # a fall that speckle alone gives
 _UNDER_LAND = 7  # open water lies this far under dry land
 _OPEN_WATER = {"VV": -17, "HH": -17, "VH": -24, "HV": -24}  # and under this, if the values are calibrated
 
@@ -40,6 +41,7 @@ class OpticalFlood(OpticalScore):
 
     unit = 0.45
     drift = -0.1, 0.15
+    shows_through = 2.0
 
     def index(self, date: Floats) -> Floats:
         return normalised_difference(date[self.green], date[self.infrared])
@@ -68,7 +70,9 @@ class RadarFlood(Score):
     def __call__(self, before: Floats, after: Floats) -> Floats:
         now = after.mean(axis=0)
         fall = before.mean(axis=0) - now
-        score: Floats = np.minimum(_FALL * fall + (1 - _FALL) * (self.land - now), _LEAST_FALL * fall)
+        score: Floats = _FALL * fall + np.minimum(
+            (1 - _FALL) * (self.land - now), _LEAST_FALL * (fall - _SPECKLE).clip(0)
+        )
         return score
 
 

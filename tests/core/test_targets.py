@@ -1,0 +1,90 @@
+"""Each target maps its own kind of event, and no other."""
+
+import numpy as np
+import pytest
+from detecting import run, window
+from landscapes import ASH, CLOUD, CROP, FOREST, NAMES, SILT, SNOW, SOIL, WATER, covered, disc, landscape, seen, shaded
+from scenes import kappa, radar
+
+PLACES = {
+    name: disc(row, col, 24)
+    for name, (row, col) in {
+        "burn": (35, 40), "flood": (35, 110), "muddy flood": (35, 180), "clearing": (35, 245),
+        "drying": (115, 40), "shadow": (115, 110), "cloud": (115, 180), "snow": (115, 245),
+        "lake": (200, 40), "drained": (200, 110), "growth": (200, 180),
+    }.items()
+}  # fmt: skip
+HAY = np.array([650, 1000, 1250, 3100, 3300, 1900])[:, None, None]
+STORED = {"x10000": lambda x: x, "0-1": lambda x: x / 1e4, "8-bit": lambda x: (x / 30).round().clip(0, 255)}
+
+
+def eventful():
+    before = after = landscape(covers=(FOREST, FOREST * 1.2))
+    for place, cover in {"drying": CROP, "lake": WATER, "drained": WATER, "growth": SOIL}.items():
+        before = covered(before, cover, PLACES[place])
+    later = {"burn": ASH, "flood": WATER, "muddy flood": SILT, "clearing": SOIL, "drying": HAY, "snow": SNOW}
+    for place, cover in (later | {"lake": WATER, "drained": SOIL}).items():
+        after = covered(after, cover, PLACES[place])
+    return seen(before, covered(shaded(after, PLACES["shadow"]), CLOUD, PLACES["cloud"], blur=2))
+
+
+@pytest.mark.parametrize("stored", STORED)
+@pytest.mark.parametrize(
+    ("target", "own", "either"),
+    [
+        ("burn", {"burn"}, set()),
+        ("flood", {"flood", "muddy flood"}, set()),
+        ("vegetation_loss", {"burn", "clearing"}, {"drying"}),
+    ],
+)
+def test_a_target_maps_its_own_kind_alone(stored, target, own, either):
+    mask = run(*map(STORED[stored], eventful()), target=target, bands=NAMES).mask
+    shares = {name: (mask[where] == 1).mean() for name, where in PLACES.items() if name not in either}
+    assert {name for name, share in shares.items() if share > 0.9} == own
+    assert {name for name, share in shares.items() if share > 0.05} == own
+
+
+@pytest.mark.parametrize(("target", "bands"), [("burn", [3, 5]), ("flood", [1, 3]), ("vegetation_loss", [2, 3])])
+def test_the_two_bands_that_a_target_needs_are_enough(target, bands):
+    ground, where = landscape(covers=(FOREST, CROP)), disc(100, 120, 50)
+    dates = seen(ground, covered(ground, WATER if target == "flood" else ASH, where))
+    found = run(*(date[bands] for date in dates), target=target, bands=tuple(NAMES[band] for band in bands))
+    assert kappa(found.mask, where) > 0.95
+
+
+@pytest.mark.parametrize(("target", "cover"), [("burn", ASH), ("flood", WATER), ("vegetation_loss", SOIL)])
+def test_a_clip_inside_the_event_is_mapped_and_one_outside_is_no_change(target, cover):
+    ground = landscape(shape=(80, 80), covers=(FOREST, CROP))
+    inside = seen(ground, covered(ground, cover, np.ones((80, 80), bool)))
+    assert run(*inside, target=target, bands=NAMES).mask.mean() > 0.99
+    assert run(*seen(ground, ground), target=target, bands=NAMES).decision.verdict == "no_change"
+
+
+@pytest.mark.parametrize("scale", [1, 10_000])
+def test_one_band_is_a_ready_made_vegetation_index(scale):
+    ground, where = landscape(covers=(FOREST, CROP)), disc(100, 120, 50)
+    dates = [scale * ((x[3] - x[2]) / (x[3] + x[2]))[None] for x in seen(ground, covered(ground, SOIL, where))]
+    found = run(*dates, target="vegetation_loss", bands=("ndvi",))
+    assert kappa(found.mask, where) > 0.95
+    np.testing.assert_allclose(found.difference.delta(window(*dates)), dates[1] - dates[0], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.97])
+@pytest.mark.parametrize(("target", "decibels"), [("flood", -11), ("vegetation_loss", -4)])
+def test_radar_maps_an_event_of_any_extent(target, decibels, share):
+    before, after, truth = radar(changed=share, decibels=decibels, bands=2)
+    assert (run(before, after, target=target, sar="power").mask == truth).mean() > 0.96
+
+
+@pytest.mark.parametrize(
+    ("target", "decibels"), [("flood", 8), ("flood", -2), ("vegetation_loss", 4), ("vegetation_loss", -14)]
+)
+def test_radar_leaves_other_change_alone(target, decibels):
+    before, after, truth = radar(changed=0.2, decibels=decibels, bands=2)
+    assert run(before, after, target=target, sar="power").mask[truth].mean() < 0.2
+
+
+def test_a_lake_is_no_radar_flood():
+    before, after, lake = radar(changed=0.3, decibels=0)
+    dates = (np.where(lake, date / 30, date) for date in (before, after))
+    assert run(*dates, target="flood", sar="power").mask.mean() < 0.002
