@@ -47,12 +47,8 @@ class ChangeVector(Difference):
         magnitude = self.magnitude.of(values)
         if self.water:
             self.water.weigh(magnitude, pixels.values)
-        planes = [
-            magnitude[None],
-            self.texture.grey.of_image(values),
-            *([self.clouds.flags(values)[None]] if self.clouds else []),
-        ]
-        return missing_as_nan(np.concatenate(planes), pixels.valid)
+        flags = [self.clouds.flags(values)] if self.clouds else []
+        return missing_as_nan(np.stack([magnitude, *self.texture.grey.of_image(values), *flags]), pixels.valid)
 
     def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
         return optical_image(planes, bool(self.clouds), self.texture, self.likeness)
