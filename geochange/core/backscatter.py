@@ -15,6 +15,7 @@ from geochange.errors import InputError
 
 _SPECKLE_SIGMA = 1.1  # pixels; it gives about 15 looks, and keeps a dyke or a road
 SPECKLE_HALO = reach(_SPECKLE_SIGMA)
+SPECKLE_REACH = 2  # pixels; the 5 x 5 vote that a label from radar needs
 TO_DECIBELS = np.float32(20 / np.log(10))
 _NOISE_FLOOR = 0.06  # the amplitude of the sensor's own noise, as a share of that of bright land
 _LOUDEST = 100.0  # decibels; even uncalibrated 16-bit amplitude stays below this

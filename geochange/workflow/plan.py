@@ -90,6 +90,7 @@ class Plan:
             beta=job.context.beta,
             bands=tuple("nir" if name == "nir08" and "nir" not in names else name for name in names),
             find_clouds=job.find_clouds and not self._resolves_roofs,
+            days=tuple(len({one.time and one.time.date() for one in side.scenes}) for side in self.sides.values()),
             **dict(job.em),
             **dict(job.decision),
         )

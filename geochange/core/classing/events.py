@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from geochange.core.backscatter import SPECKLE_REACH
 from geochange.core.classing.breaks import Breaks
-from geochange.core.classing.labeller import SPECKLE_REACH, Labeller, MapClass
+from geochange.core.classing.labeller import Labeller, MapClass
 from geochange.core.difference import Difference
 from geochange.core.pixels import Bytes, Pixels
 from geochange.core.recipe import Recipe

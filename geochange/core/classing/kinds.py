@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from geochange.core.classing.labeller import SPECKLE_REACH, Labeller, MapClass
+from geochange.core.backscatter import SPECKLE_REACH
+from geochange.core.classing.labeller import Labeller, MapClass
 from geochange.core.difference import Difference
 from geochange.core.pixels import Bytes, Flags, Floats, Pixels
 from geochange.core.points import draw_points

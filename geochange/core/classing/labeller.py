@@ -8,8 +8,6 @@ import numpy as np
 
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED, Bytes, Pixels
 
-SPECKLE_REACH = 2  # pixels; the 5 x 5 vote that a label from radar needs
-
 
 @dataclass(frozen=True)
 class MapClass:

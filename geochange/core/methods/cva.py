@@ -33,7 +33,7 @@ class ChangeVector(Difference):
 
     radiometry: Radiometry
     magnitude: Magnitude
-    texture: Texture
+    texture: Texture | None
     likeness: float
     water: Water | None
     clouds: Clouds | None
@@ -47,8 +47,9 @@ class ChangeVector(Difference):
         magnitude = self.magnitude.of(values)
         if self.water:
             self.water.weigh(magnitude, pixels.values)
+        greys = self.texture.grey.of_image(values) if self.texture else ()
         flags = [self.clouds.flags(values)] if self.clouds else []
-        return missing_as_nan(np.stack([magnitude, *self.texture.grey.of_image(values), *flags]), pixels.valid)
+        return missing_as_nan(np.stack([magnitude, *greys, *flags]), pixels.valid)
 
     def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
         return optical_image(planes, bool(self.clouds), self.texture, self.likeness)

@@ -52,4 +52,5 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
         is_ambiguous=bands.is_ambiguous,
     )
     floor = _QUIETEST**2 + (_SEASON * invariants.radiometry.offset[0]) ** 2 * recipe.normalize
-    return IndexChange.by(as_index, cva.compare(found, recipe, by_cover=False, floor=floor))
+    # The analyst asked how far the index moved, and not whether it grew rougher.
+    return IndexChange.by(as_index, replace(cva.compare(found, recipe, by_cover=False, floor=floor), texture=None))

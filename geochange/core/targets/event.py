@@ -11,7 +11,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class RadarEvent(Difference):
     backscatter: Backscatter
 
     @classmethod
-    def fitted(cls, score: Score, backscatter: Backscatter, points: Points, recipe: Recipe) -> RadarEvent:
+    def fitted(cls, score: Score, backscatter: Backscatter, points: Points, recipe: Recipe) -> Self:
         level, halo = score.level(points) if recipe.normalize else 0.0, surroundings.HALO + SPECKLE_HALO
         return cls(score, level, backscatter, halo=halo, scale=_ONE_KIND, facts={"level": level})
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geochange.core.backscatter import Backscatter
+from geochange.core.backscatter import SPECKLE_REACH, Backscatter
 from geochange.core.difference import Difference
+from geochange.core.filters import Smoother
 from geochange.core.linear import TINY
+from geochange.core.magnitude import NOISE_UNITS
 from geochange.core.pixels import Flags, Floats, Pixels
 from geochange.core.points import Points, draw_points
 from geochange.core.recipe import Recipe
@@ -110,6 +112,21 @@ class PermanentWater:
         return is_dark
 
 
+@dataclass(frozen=True, eq=False)
+class RadarFloodEvent(RadarEvent):
+    """Averaging speckle away also smears a narrow river into the flood around it, so permanent water is calmed."""
+
+    is_permanent: PermanentWater | None = None
+
+    def image(self, planes: Floats) -> tuple[Floats, None]:
+        assert self.is_permanent
+        valid = planes[0] == planes[0]
+        is_dark = self.is_permanent(Pixels(planes, valid, len(planes) // 2)) & valid
+        magnitude, _ = super().image(planes)
+        is_water = Smoother(valid).square(is_dark.astype(np.float32), SPECKLE_REACH) > 0.5
+        return np.minimum(magnitude, NOISE_UNITS.noise, out=magnitude, where=is_water), None
+
+
 def _dry_land(points: Points) -> float:
     return float(np.quantile(points.values[: points.bands_before].mean(axis=0), _DRY_LAND))
 
@@ -120,4 +137,7 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
         return OpticalEvent.fitted(score_for(recipe.bands, points), points, recipe)
     backscatter = Backscatter.of(sample, recipe.sar)
     points = backscatter.points(sample)
-    return RadarEvent.fitted(RadarFlood(_dry_land(points)), backscatter, points, recipe)
+    event = RadarFloodEvent.fitted(RadarFlood(_dry_land(points)), backscatter, points, recipe)
+    # The event's planes are amplitudes, whatever the files hold.
+    water = replace(PermanentWater.of(sample, recipe), backscatter=replace(backscatter, unit="amplitude"))
+    return replace(event, is_permanent=water)
