@@ -82,7 +82,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         radiometry,
         magnitude,
         texture,
-        found.likeness,
+        found.likeness * (1 - 0.5 / found.points.bands_before**2),  # one band's noise leans more on its surroundings
         found.water,
         found.clouds,
         halo=HALO,
