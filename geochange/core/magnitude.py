@@ -59,13 +59,23 @@ class Magnitude:
 
     def of(self, values: Floats) -> Floats:
         """z of each pixel alone, not yet held to its range, for values of shape (band, ...)."""
-        flat = values.reshape(len(values), -1)
-        magnitude = np.empty(flat.shape[1], np.float32)
+        z: Floats = self.planes(values)[0]
+        return z
+
+    def planes(self, values: Floats, others: Linear | None = None, spare: int = 0) -> Floats:
+        """z, then the rows of `others`, which cost little in the same pass, then `spare` planes left to fill."""
+        flat, own = values.reshape(len(values), -1), len(self._rows.constant)
+        rows = Linear.stacked(self._rows, others) if others else self._rows
+        filled = 1 + len(rows.constant) - own
+        planes = np.empty((filled + spare, flat.shape[1]), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, magnitude.size, _RUN):
-                self._combine(self._rows.of_image(flat[:, start : start + _RUN]), magnitude[start : start + _RUN])
-        cv2.patchNaNs(magnitude, STRONGEST)  # values so large that they overflowed
-        return magnitude.reshape(values.shape[1:])
+            for start in range(0, flat.shape[1], _RUN):
+                run = slice(start, start + _RUN)
+                mapped = rows.of_image(flat[:, run])
+                self._combine(mapped[:own], planes[0, run])
+                planes[1:filled, run] = mapped[own:]
+        cv2.patchNaNs(planes[0], STRONGEST)  # values so large that they overflowed
+        return planes.reshape(-1, *values.shape[1:])
 
     def _combine(self, mapped: Floats, out: Floats) -> None:
         residual, (along, cover, later_cover) = mapped[:-3], mapped[-3:]

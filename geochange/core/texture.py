@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from geochange.core.filters import Smoother
 from geochange.core.linear import TINY, Doubles, Linear
 from geochange.core.pixels import Flags, Floats
 from geochange.core.points import Points
@@ -17,7 +16,9 @@ _SOFTENING = 0.3  # of the scene's mean texture, so that on smooth ground the ra
 _USUAL_RATIO = 1.3  # between the dates, on unchanged ground
 _POWER = 0.35  # of the ratio, in a pair whose pixels agree in nothing
 _FLAT = 1e-3  # a band or a scene that varies less than this, relatively, has no texture to tell
-_GLARE = 1e4  # a grey beyond this is a faulty pixel, and would swamp the running sums of the blur
+_STEPS, _LOG_STEPS = 24, 64  # of a byte, for the scene's mean texture and for a factor of e
+_DETAIL = np.pad([[1]], 1) - np.full((3, 3), 1 / 9)
+_LOGARITHMS = np.round(_LOG_STEPS * np.log1p(np.arange(256) / (_SOFTENING * _STEPS))).astype(np.uint8)
 
 HALO = _RADIUS + 1
 
@@ -41,13 +42,13 @@ class Texture:
         return cls(grey * (1 / (usual + _FLAT)), _POWER * max(1 - likeness, 0) ** 0.5)
 
     def stress(self, greys: Floats, valid: Flags) -> Floats:
-        """The factor on each pixel's magnitude, from the (2, row, col) planes that `grey` gave."""
-        smoother, greys = Smoother(valid), greys.clip(-_GLARE, _GLARE, out=greys)
-        first, second = (smoother.square(np.abs(grey - smoother.square(grey, 1)), _RADIUS) for grey in greys)
-        ratio = np.maximum(first, second)
-        ratio += np.float32(_SOFTENING)
-        ratio /= cv2.addWeighted(
-            np.minimum(first, second, out=first), _USUAL_RATIO, first, 0, _USUAL_RATIO * _SOFTENING
-        )
-        factor: Floats = np.power(ratio, np.float32(self.power), out=ratio)
-        return factor
+        """The factor on each pixel's magnitude, from the (2, row, col) planes that `grey` gave. Bytes make it quick."""
+        inner = None if valid.all() else cv2.erode(valid.view(np.uint8), np.ones((3, 3), np.uint8))
+        logarithms = []
+        for grey in greys:
+            detail = cv2.convertScaleAbs(cv2.filter2D(grey, -1, _DETAIL), alpha=_STEPS)
+            if inner is not None:
+                detail *= inner
+            logarithms.append(cv2.LUT(cv2.blur(detail, (2 * _RADIUS + 1,) * 2), _LOGARITHMS))
+        factors = (np.exp(np.arange(256) / _LOG_STEPS) / _USUAL_RATIO) ** self.power
+        return np.asarray(cv2.LUT(cv2.absdiff(*logarithms), factors.astype(np.float32)), np.float32)

@@ -44,12 +44,12 @@ class ChangeVector(Difference):
 
     def planes(self, pixels: Pixels) -> Floats:
         values = self.radiometry.detrended(pixels).values
-        magnitude = self.magnitude.of(values)
+        planes = self.magnitude.planes(values, self.texture.grey if self.texture else None, spare=bool(self.clouds))
         if self.water:
-            self.water.weigh(magnitude, pixels.values)
-        greys = self.texture.grey.of_image(values) if self.texture else ()
-        flags = [self.clouds.flags(values)] if self.clouds else []
-        return missing_as_nan(np.stack([magnitude, *greys, *flags]), pixels.valid)
+            self.water.weigh(planes[0], pixels.values)
+        if self.clouds:
+            planes[-1] = self.clouds.flags(values)
+        return missing_as_nan(planes, pixels.valid)
 
     def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
         return optical_image(planes, bool(self.clouds), self.texture, self.likeness)
