@@ -20,11 +20,12 @@ from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent,
 INDICES = {"MNDWI": ("green", "swir1"), "NDWI": ("green", "nir")}
 
 _DRY_LAND = 0.7  # the quantile of the earlier date that stands for it
-_DARKNESS = 0.25  # what darkness counts beside the water index, which cloud and bright roofs have near 0 too
-_SOFTENING = 0.04  # of dry land's brightness: in black water the ratio of two bands is noise
+_DARKNESS = 0.1  # what darkness counts beside the water index
+_BRIGHTNESS = 0.5  # and what brightness counts against it: cloud and white roofs have an index near 0 too
+_SOFTENING = 0.05  # of dry land's brightness: in black water the ratio of two bands is noise
 _DAMP = 0.3  # the wetness under 0 at which ground begins to look like water
-_WAS_WET = 0.08  # what the earlier wetness takes away, short of having been water
-_RISE = 0.8  # the most that the score can be, as a share of the rise in wetness
+_WAS_WET = 0.1  # what the earlier wetness takes away, short of having been water
+_RISE = 0.9  # the most that the score can be, as a share of the rise in wetness
 _FALL = 0.55  # in radar, the weight of the fall. The rest goes to how far the later date lies under dry land.
 _LEAST_FALL = 4  # the most that darkness can add, times the fall: a lake is dark on both dates
 # Decibels:
@@ -41,8 +42,8 @@ class OpticalFlood(OpticalScore):
     infrared: int
     land: float
 
-    unit = 0.45
-    drift = -0.1, 0.15
+    unit = 0.3
+    drift = -0.1, 0.2
     shows_through = 2.0
 
     def index(self, date: Floats) -> Floats:
@@ -51,7 +52,8 @@ class OpticalFlood(OpticalScore):
     def wetness(self, date: Floats) -> Floats:
         green, infrared = date[self.green].clip(0), date[self.infrared].clip(0)  # haze correction overshoots on water
         wetness = normalised_difference(green, infrared, _SOFTENING * self.land)
-        wetness += _DARKNESS * (self.land - infrared) / (self.land + infrared)
+        darkness = (self.land - infrared) / (self.land + infrared)
+        wetness += np.minimum(_DARKNESS * darkness, _BRIGHTNESS * darkness)
         return wetness
 
     def __call__(self, before: Floats, after: Floats) -> Floats:
