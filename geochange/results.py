@@ -42,6 +42,7 @@ class Summary:
     classes: list[dict[str, Any]] = field(default_factory=list)  # value, name, pixels, area_m2; if they were told
     outside_images: int = 0  # the nodata pixels that no date holds, such as the fill around a clipped outline
     scenes: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of each side: date and path, by date
+    examples: dict[str, Any] | None = None  # changed, unchanged, skipped, agreement
 
     @property
     def seen_share(self) -> float:

@@ -20,6 +20,7 @@ from geochange.outputs.vector import GEOPACKAGE, LayerWriter
 from geochange.sources.aliases import alias
 from geochange.sources.vectors import vector_in
 
+LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb", ".zip")
 _LAYER = "points"
 
 
@@ -59,7 +60,7 @@ def write_points(path: Path, x: Doubles, y: Doubles, grid: Grid, *, shown_as: Pa
 def read_points(path: Path, grid: Grid, labels: Labels | None = None) -> list[Point]:
     """A table's x and y are in the mask's CRS. A layer's points may be in any."""
     labels = labels or Labels()
-    if path.suffix.lower() in (".gpkg", ".geojson", ".shp", ".fgb", ".zip"):
+    if path.suffix.lower() in LAYER_SUFFIXES:
         return _from_layer(path, grid, labels)
     points = []
     for row in read_table(path, ("x", "y", "reference"), ("x", "y").__contains__):

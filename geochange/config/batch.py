@@ -33,7 +33,7 @@ _BATCH_KEYS = (("pairs",), ("fit",), ("output", "table"))
 _ESCAPING_NAME = re.compile(
     r"(^|[/\\])\.{0,2}([/\\]|$)|^~|^\w:[/\\]"
 )  # has a part that is empty, . or ..; or is a root
-_SHAPE_THE_FIT = ("target", "sar", "preset", "normalize", "difference", "em")
+_SHAPE_THE_FIT = ("target", "examples", "sar", "preset", "normalize", "difference", "em")
 
 
 class BatchOutput(Output):

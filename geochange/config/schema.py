@@ -169,6 +169,9 @@ class Job(Section):
     target: Annotated[Literal["burn", "flood", "vegetation_loss"] | None, ANY_CASE_OR_NONE] = Field(
         default=None, description="The one kind of event to map. Without it, any change of the ground is mapped."
     )
+    examples: v.OptionalName = Field(
+        default=None, description="Points or polygons with a `reference`, changed or unchanged, that correct the map."
+    )
     preset: Annotated[Literal["bruzzone2000"] | None, ANY_CASE_OR_NONE] = Field(
         default=None, description="The published method and nothing more. Explicit keys win over it."
     )
@@ -219,6 +222,8 @@ class Job(Section):
             raise ValueError("target: makes its own difference image, so image, preset and difference do not apply")
         if self.target == "burn" and self.sar:
             raise ValueError("target: burn needs optical bands. Radar shows a severe fire as target: vegetation_loss")
+        if self.examples and (self.preset or self.decision.delta):
+            raise ValueError("examples: teach a rule of their own, so preset and decision.delta do not apply")
         self._check_decision()
         return self
 

@@ -151,6 +151,7 @@ ANY_CASE_OR_NONE = BeforeValidator(_optional_choice)
 LISTED = BeforeValidator(as_list)
 
 SourceName = Annotated[str, BeforeValidator(source_name)]
+OptionalName = Annotated[SourceName | None, BeforeValidator(lambda value: None if is_none(value) else value)]
 OutputPath = Annotated[Path | None, BeforeValidator(_output_path)]
 Scheduler = Annotated[str | None, BeforeValidator(_scheduler)]
 Band = Annotated[int | str, BeforeValidator(_band)]

@@ -73,16 +73,16 @@ class Sampler:
 
     def again(self, sample: Sample, cube: Cube) -> Sample:
         """The same windows, as another cube sees them."""
-        return Sample(cube, self._valid_pixels(cube, sample.places))
+        return Sample(cube, self.valid_pixels(cube, sample.places))
 
     def denser(self, sample: Sample) -> Sample:
         """Up to four times as many windows, for a mosaic, in which every tile needs some of its own."""
         cube, (count, side) = sample.cube, _size(sample.cube, 4)
         lattice = cube.grid.window.spread(*_lattice(cube.grid.window, count, side), side)
-        found = self._valid_pixels(cube, lattice) if lattice != sample.places else []
+        found = self.valid_pixels(cube, lattice) if lattice != sample.places else []
         return Sample(cube, found) if len(found) > len(sample.windows) else sample
 
-    def _valid_pixels(self, cube: Cube, windows: list[Window]) -> list[Pixels]:
+    def valid_pixels(self, cube: Cube, windows: list[Window]) -> list[Pixels]:
         return [reading.pixels for reading in self._read(cube, windows) if reading.pixels.valid.any()]
 
     def _settle_fill(self, cube: Cube, windows: list[Window]) -> tuple[Cube, list[Pixels]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -32,6 +33,9 @@ from geochange.outputs.layers import reads_scenes
 from geochange.workflow import wording
 from geochange.workflow.plan import Plan
 
+if TYPE_CHECKING:
+    from geochange.workflow.teaching import Teacher, Teaching
+
 _CENTRE_WINDOWS = 5
 _LARGE_PIXELS = 10**8  # from here on the sample grows with the scene
 
@@ -52,6 +56,7 @@ class Measured:
     fills: list[list[float]]  # the values that each date had as fill
     notes: list[str]
     glimpse: Floats | None
+    teaching: Teaching | None = None
 
 
 @dataclass(frozen=True)
@@ -95,12 +100,15 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     sampler = Sampler(runner, decoder)
     with single_threaded:
         sample, shift = _aligned_sample(plan, sampler)
-        difference = _learn(plan, sample)
+        teacher = _teacher(plan, sampler)
+        difference = _learn(plan, sample, teacher)
         if isinstance(difference, Mosaic):
-            difference = _learn(plan, sample := sampler.denser(sample))
-        centre = _centre(plan, difference, sample)
+            difference = _learn(plan, sample := sampler.denser(sample), teacher)
         own = (plan.job.classes.breaks, plan.job.classes.names) if plan.job.classes else ((), ())
         labeller = labeller_for(sample.windows, plan.recipe, difference, *own)
+        if teaching := teacher.teach(difference, sample) if teacher else None:
+            difference = teaching.difference
+        centre = _centre(plan, difference, sample)
     cube = sample.cube
     del sample  # it would otherwise add to the peak of the pass
     if cube.grid.window.size > _LARGE_PIXELS:
@@ -129,11 +137,13 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     if not histogram.total:
         raise nothing_valid(plan)
     notes = wording.plan_notes(plan) + scene_notes + wording.fill_notes(plan, fills_seen)
-    notes += wording.shift_notes(shift, plan.job.coregister == "auto")
+    notes += wording.shift_notes(shift, plan.job.coregister == "auto") + (teaching.notes if teaching else [])
     fills = [
         [f.value for f in date.fills if str(f) in seen] for date, seen in zip(cube.scenes, fills_seen, strict=True)
     ]
-    return Measured(plan, cube, decoder, difference, labeller, centre, codes, histogram, shift, fills, notes, glimpse)
+    return Measured(
+        plan, cube, decoder, difference, labeller, centre, codes, histogram, shift, fills, notes, glimpse, teaching
+    )
 
 
 def fit(measured: Measured) -> Fitted:
@@ -171,9 +181,17 @@ def _aligned_sample(plan: Plan, sampler: Sampler) -> tuple[Sample, Shift | None]
     return sample, shift
 
 
-def _learn(plan: Plan, sample: Sample) -> Difference:
+def _teacher(plan: Plan, sampler: Sampler) -> Teacher | None:
+    if not plan.examples:
+        return None
+    from geochange.workflow.teaching import Teacher
+
+    return Teacher(plan.examples, plan.recipe, sampler)
+
+
+def _learn(plan: Plan, sample: Sample, teacher: Teacher | None) -> Difference:
     try:
-        return learn(sample.windows, plan.recipe)
+        return teacher.automatic(sample) if teacher else learn(sample.windows, plan.recipe)
     except InputError as error:  # the core knows no file names
         raise InputError(f"{' and '.join(date.label for date in plan.dates.values())}: {error}") from None
 

@@ -60,6 +60,7 @@ def detect(
     exclude: Source | Sequence[Source] | None = None,
     sar: SarUnit | None = None,
     target: Target | None = None,
+    examples: str | os.PathLike[str] | None = None,
     preset: Literal["bruzzone2000"] | None = None,
     coregister: Literal["auto", "none"] | None = None,
     normalize: Literal["robust", "none"] | None = None,
@@ -100,6 +101,8 @@ def detect(
         The unit of radar images. It selects the log-ratio.
     target
         The one kind of event to map. Without it, any change of the ground is mapped.
+    examples
+        A file of points or polygons with a `reference`, changed or unchanged, that correct the map.
     preset
         The published method and nothing more.
     coregister

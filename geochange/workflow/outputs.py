@@ -13,6 +13,7 @@ from geochange.engine.classifying import Finished
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
 from geochange.outputs.class_tag import class_tag
+from geochange.outputs.example_tag import example_tag
 from geochange.outputs.layers import LAYERS, layer_of
 from geochange.outputs.polygons import PolygonWriter
 from geochange.outputs.staging import Staging
@@ -63,6 +64,8 @@ def draft_outputs(
         runner.run("classify", list(tasks.values()), store, bulky=True)
         summary = summarise(fitted, tally)
         tags = provenance.tags(plan.job, summary, fingerprint)
+        if teaching := fitted.measured.teaching:
+            tags |= example_tag(teaching.clicks, plan.frame)
         for done, (key, raster) in enumerate(rasters.items()):
             observer.advanced("write", done, len(targets))
             raster.finish(tags | (class_tag(classes) if key == "classes" else {}), min(runner.threads, CPU_COUNT))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,6 +31,7 @@ from geochange.version import VERSION
 from geochange.workflow.sides import extent_of, on_grid, open_sides
 
 if TYPE_CHECKING:
+    from geochange.assess.examples import Examples
     from geochange.cube.grids.aoi import Outline
     from geochange.cube.grids.zones import ZoneMap
     from geochange.engine.decoding import Tile
@@ -56,6 +57,7 @@ class Plan:
     sides: Mapping[str, Side]
     composites: Mapping[str, Composite]  # by the tokens of their rasters
     zones: ZoneMap | None = None  # on the output's grid
+    examples: Examples | None = None  # on the cube's
 
     @property
     def grid(self) -> Grid:
@@ -181,13 +183,15 @@ def make_plan(job: Job, arrays: Mapping[str, Sequence[ArrayInput]] | None = None
     exclusion = Exclusion.of(job.exclude, scene, next(iter(dates.values())).rasters[0]) if job.exclude else None
     cube = Cube(tuple(readers.values()), exclusion)
     zones, zone_files = _zones(job, scene.cropped(frame))
-    files += [*(exclusion.files if exclusion else ()), *zone_files]
+    examples, example_files = _examples(job, scene)
+    files += [*(exclusion.files if exclusion else ()), *zone_files, *example_files]
     groups = [*cube.groups, *(group for side in composites.values() for group in Cube(side.readers).groups)]
     signatures = {name: found for group in groups for name, found in group.raster.signatures.items()}
     signatures |= signatures_of(name for name in files if name not in signatures)
     by_name = {array.raster.path: array for steps in arrays.values() for array in steps}
     by_token = {side.raster.token: side for side in composites.values()}
     plan = Plan(job, dates, cube, frame, outline, tuple(files), signatures, by_name, decoded, sides, by_token, zones)
+    plan = replace(plan, examples=examples)
     if job.target and not job.sar and comparing:
         refuse_missing_bands(plan.recipe, dates["before"].label)
     if job.min_area_m2 and plan.areas is None:
@@ -212,6 +216,16 @@ def _zones(job: Job, grid: Grid) -> tuple[ZoneMap | None, list[str]]:
     return ZoneMap.of(job.zones, grid), files_of(job.zones.path)
 
 
+def _examples(job: Job, grid: Grid) -> tuple[Examples | None, list[str]]:
+    """The examples, and the files that they were read from."""
+    if not job.examples:
+        return None, []
+    from geochange.assess.examples import read_examples
+    from geochange.cube.grids.aoi import files_of
+
+    return read_examples(job.examples, grid), files_of(job.examples)
+
+
 def _fill_candidates(date: Scene, job: Job) -> tuple[Fill, ...]:
     candidates = fill_candidates({band.dtype for band in date.bands}, zero_is_measured=job.image is not None)
     tags = {band.nodata for band in date.bands}
@@ -220,7 +234,7 @@ def _fill_candidates(date: Scene, job: Job) -> tuple[Fill, ...]:
 
 def named_inputs(job: Job) -> list[Path]:
     """The files that a job names, whether or not they can be opened."""
-    names = [job.aoi, *(file.path for file in (*job.exclude, job.zones) if file)]
+    names = [job.aoi, job.examples, *(file.path for file in (*job.exclude, job.zones) if file)]
     sides = [source for source in (job.before, job.after, job.image) if source]
     for source in (*sides, *(scene for side in sides for scene in side.scenes or ())):
         names += [source.path, source.mask.path if isinstance(source.mask, Mask) else None]

@@ -94,6 +94,7 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
         scenes=scene_facts(plan.sides),
         outputs={key: str(path) for key, path in plan.job.output.paths().items()},
         classes=class_totals(plan, measured.labeller.classes, tally.census) if tally.census.pixels else [],
+        examples=measured.teaching.facts if measured.teaching else None,
         outside_images=tally.nodata_by_cause[OUTSIDE_IMAGES] if plan.has_clipped_edges else 0,
     )
 

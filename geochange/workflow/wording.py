@@ -30,6 +30,7 @@ def method_in_words(job: Job) -> str:
     else:
         words = "IR-MAD" if job.difference.method == "mad" else "change vector"
     words += "" if direction == "both" else f", {direction} only"
+    words += ", corrected by examples" if job.examples else ""
     return words + (f" ({job.preset})" if job.preset else "")
 
 

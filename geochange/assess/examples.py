@@ -1,0 +1,165 @@
+"""Labelled points and polygons, as the pixels of a grid that they teach."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+
+from geochange.assess.labels import Labels
+from geochange.assess.points import LAYER_SUFFIXES, read_points
+from geochange.config.secrets import redact
+from geochange.core.pixels import CHANGED, Flags
+from geochange.cube.grids.aoi import placed_each
+from geochange.cube.grids.features import Features, polygons_in
+from geochange.cube.grids.overlap import ground_to_pixels
+from geochange.errors import InputError
+from geochange.grid import Grid
+from geochange.sources.aliases import alias
+from geochange.sources.gdal import applied
+from geochange.sources.vectors import LAYER, vector_in
+
+MOST_EXAMPLES = 2000
+_POLYGON_PIXELS = 24  # the most that are taken of one polygon
+_LATTICES = (8, 32, 128)  # the points along each side of its box that are tried, until enough lie inside
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """`place` is where to look in the file. `shape` is in the pixels of the grid, and None if it has no place there."""
+
+    place: str
+    reference: int | None
+    shape: shapely.Geometry | None
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """`pixels` is (2, pixel): rows and columns, in order. `owners` are positions in `places`, `changed` and `is_point`.
+
+    `skipped` gives the reason for each example that has no pixel, by that position.
+    """
+
+    label: str
+    places: list[str]
+    changed: Flags
+    is_point: Flags
+    pixels: NDArray[np.intp]
+    owners: NDArray[np.intp]
+    skipped: dict[int, str]
+
+    def keeping(self, flags: Flags, reason: str) -> Examples:
+        """With those pixels alone. An example that loses all of its own is skipped for the `reason`."""
+        lost = dict.fromkeys(np.setdiff1d(self.owners, self.owners[flags]).tolist(), reason)
+        return replace(self, pixels=self.pixels[:, flags], owners=self.owners[flags], skipped=self.skipped | lost)
+
+
+def read_examples(name: str, grid: Grid) -> Examples:
+    label, suffix = redact(name), Path(name.partition(LAYER)[0]).suffix.lower()
+    drawn = _from_layers(name, grid) if suffix in LAYER_SUFFIXES else _from_table(Path(name), grid)
+    if all(one.reference is None for one in drawn):
+        raise InputError(f"{label} has no labelled example. {Labels().advice} in its reference field.")
+    most = min(_POLYGON_PIXELS, MOST_EXAMPLES // len(drawn))
+    found = [_pixels_of(one.shape if one.reference is not None else None, grid, most) for one in drawn]
+    skipped = {
+        position: "unlabelled" if one.reference is None else "off the map"
+        for position, one in enumerate(drawn)
+        if not found[position].size
+    }
+    pixels, owners = np.hstack(found), np.repeat(np.arange(len(drawn)), [one.shape[1] for one in found])
+    order = np.lexsort(pixels[::-1])  # so that the order of the file does not matter
+    changed, shapes = np.array([one.reference == CHANGED for one in drawn]), np.array([one.shape for one in drawn])
+    shapes[list(skipped)] = None
+    places, is_point = [one.place for one in drawn], shapely.get_dimensions(shapes) == 0
+    examples = Examples(label, places, changed, is_point, pixels[:, order], owners[order], skipped)
+    return examples.keeping(~_contradicted(examples, shapes), "contradictory")
+
+
+def _contradicted(examples: Examples, shapes: NDArray[np.object_]) -> Flags:
+    """The pixels that are also given the other label, or lie in a polygon that has it."""
+    changed, (rows, cols) = examples.changed[examples.owners], examples.pixels
+    _, pixel = np.unique(rows * (cols.max(initial=0) + 1) + cols, return_inverse=True)
+    flags: Flags = np.isin(pixel, np.intersect1d(pixel[changed], pixel[~changed]))
+    inside, owner = shapely.STRtree(shapes).query(shapely.points(cols + 0.5, rows + 0.5), "within")
+    flags[inside[examples.changed[owner] != changed[inside]]] = True
+    return flags
+
+
+def _pixels_of(shape: shapely.Geometry | None, grid: Grid, most: int) -> NDArray[np.intp]:
+    """(2, pixel): up to `most` that are spread over a shape. One that holds no pixel's centre gets the one it is on."""
+    shape = shapely.intersection(shape, shapely.box(0, 0, grid.width - 1e-6, grid.height - 1e-6))
+    if shape is None or shape.is_empty:
+        return np.empty((2, 0), np.intp)
+    places = shapely.get_coordinates(shape.representative_point() if shape.area else shape)
+    left, top, right, bottom = shape.bounds
+    for side in _LATTICES if shape.area else ():
+        steps = (np.arange(side) + 0.5) / side
+        axes = (np.unique(np.floor(low + steps * (high - low))) + 0.5 for low, high in ((left, right), (top, bottom)))
+        x, y = np.meshgrid(*axes)
+        if (inside := shapely.contains_xy(shape, x, y)).any():
+            places = np.column_stack([x[inside], y[inside]])
+        if len(places) >= most:
+            break
+    count = min(most, len(places))
+    return np.asarray(places[(2 * np.arange(count) + 1) * len(places) // (2 * count)].T[::-1], np.intp)
+
+
+def _refuse_too_many(count: int, label: str) -> None:
+    if count > MOST_EXAMPLES:
+        raise InputError(f"{label} has {count:,} examples, and the limit is {MOST_EXAMPLES:,}. Keep a few hundred.")
+
+
+def _points(places: NDArray[np.float64], crs: str | None, grid: Grid) -> shapely.Geometry | None:
+    """`places` are (point, 2)."""
+    cols, rows = pixels = ground_to_pixels(places.T, crs, grid)
+    return shapely.multipoints(np.column_stack([cols, rows])) if np.isfinite(pixels).all() else None
+
+
+def _from_table(path: Path, grid: Grid) -> list[_Drawn]:
+    points = read_points(path, grid)
+    _refuse_too_many(len(points), str(path))
+    return [_Drawn(one.place, one.reference, _points(np.array([[one.x, one.y]]), grid.crs, grid)) for one in points]
+
+
+def _from_layers(name: str, grid: Grid) -> list[_Drawn]:
+    """Every layer that has a reference is read, since a GIS keeps points and polygons apart."""
+    import pyogrio
+    import pyogrio.raw
+
+    path, _, chosen = name.partition(LAYER)
+    inner, label = alias(vector_in(path, chosen)), redact(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            layers = [chosen] if chosen else [layer for layer, kind in pyogrio.list_layers(inner) if kind]
+            infos = {layer: pyogrio.read_info(inner, layer=layer, force_feature_count=True) for layer in layers}
+            layers = [layer for layer in layers if "reference" in map(str.casefold, infos[layer]["fields"])]
+            _refuse_too_many(sum(infos[layer]["features"] for layer in layers), label)
+            tables = [pyogrio.raw.read(inner, layer=layer, return_fids=True, force_2d=True) for layer in layers]
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeDecodeError) as error:
+        raise InputError(redact(f"Cannot read the examples {path}: {error}")) from None
+    if not layers:
+        raise InputError(f"{label} has no field named reference. Add one. {Labels().advice}.")
+    drawn, labels = [], Labels()
+    for layer, (meta, numbers, stored, columns) in zip(layers, tables, strict=True):
+        shapes = shapely.from_wkb(stored, on_invalid="ignore")
+        if (shapely.get_dimensions(shapes) == 1).any():
+            raise InputError(f"{label} holds lines, and examples are points or polygons. Buffer the lines.")
+        with applied({}):
+            crs = str(CRS.from_user_input(meta["crs"]).to_wkt()) if meta["crs"] else None
+        features = Features(label, *polygons_in(shapes), dict(zip(meta["fields"], columns, strict=True)), crs)
+        areas = placed_each(features, grid) if features.polygons.size else None
+        for row, (number, shape, text) in enumerate(
+            zip(numbers, shapes, features.texts("reference") or (), strict=True)
+        ):
+            place = f"feature {number}" + f" of {layer}" * (len(layers) > 1)
+            if shapely.get_dimensions(shape) == 0 and not shape.is_empty:  # without a CRS, as a table's points are
+                placed = _points(shapely.get_coordinates(shape), (grid.crs and crs) or grid.crs, grid)
+            else:
+                placed = shapely.union_all(areas.polygons[areas.owners == row]) if areas else None
+            drawn.append(_Drawn(place, labels.read(text, f"{label}: {place}"), placed))
+    return drawn

@@ -1,0 +1,1 @@
+"""A difference image that the analyst's examples have corrected."""
