@@ -13,7 +13,17 @@ from geochange.errors import ClusterError, GeochangeError, InputError, OutputErr
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
-    from geochange.workflow.library import Detection, Failure, MixtureFit, Summary, detect, fit_mixture, open_pair, run
+    from geochange.workflow.library import (
+        Detection,
+        Failure,
+        MixtureFit,
+        Summary,
+        detect,
+        fit_mixture,
+        monitor,
+        open_pair,
+        run,
+    )
 
 __version__ = VERSION
 __all__ = [
@@ -28,6 +38,7 @@ __all__ = [
     "Summary",
     "detect",
     "fit_mixture",
+    "monitor",
     "open_pair",
     "run",
 ]

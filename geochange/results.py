@@ -6,6 +6,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from geochange.core.linear import Doubles
 from geochange.core.mixture import Gaussian
 from geochange.core.pixels import Bytes, Flags, Floats
 
@@ -114,6 +115,29 @@ class Preview:
     sar: str | None
     classes: Bytes | None = None
     outside: Flags | None = None  # beyond the area of interest, or beyond the images' own outline
+
+
+@dataclass(frozen=True)
+class PixelHistory:
+    """One pixel's `quantity`: `observed` on `days`, and `expected` along `curve`. Days count from 1970."""
+
+    row: int
+    col: int
+    quantity: str
+    days: Doubles
+    observed: Floats
+    curve: Doubles
+    expected: Floats
+    began: float | None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The `days` that a monitor watched, and the area, or else the pixels, that changed on each number of a date."""
+
+    days: list[str]
+    sizes: dict[int, float]
+    pixels: list[PixelHistory]
 
 
 def _finite(value: Any) -> Any:

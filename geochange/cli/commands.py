@@ -10,7 +10,15 @@ import click
 
 from geochange.cli import display
 from geochange.cli.assess import assess, sample
-from geochange.cli.options import COMPUTE_FLAGS, KEYS, json_option, mapping_options, running_options, set_option
+from geochange.cli.options import (
+    COMPUTE_FLAGS,
+    KEYS,
+    json_option,
+    mapping_options,
+    running_options,
+    scene_options,
+    set_option,
+)
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
@@ -32,14 +40,7 @@ def commands() -> None:
 @click.argument("before")
 @click.argument("after")
 @mapping_options
-@click.option("--catalog", metavar="STAC", help="earth-search, planetary-computer, copernicus, an address or a file.")
-@click.option("--collection", metavar="NAME", help="The catalog's collection, such as sentinel-2-c1-l2a.")
-@click.option("--target", metavar="burn|flood|vegetation_loss", help="Map only this kind of event.")
-@click.option("--examples", metavar="FILE", help="Labelled points or polygons that correct the map.")
-@click.option("--sar", metavar="amplitude|power|db", help="The images are radar, in this unit.")
-@click.option("--method", metavar="cva|mad", help="mad suits dates whose bands or sensors differ.")
-@click.option("--index", metavar="NAME", help="Compare ndvi, nbr, ndwi, mndwi, ndbi, or two bands: a,b.")
-@click.option("--direction", metavar="increase|decrease", help="Map only this sign of after minus before.")
+@scene_options
 @running_options
 def detect(**flags: Any) -> int:
     """Map the change between two dates.
@@ -54,6 +55,27 @@ def detect(**flags: Any) -> int:
       geochange detect dry_VV.tif wet_VV.tif -o flood.tif --target flood --sar power
     """
     return _execute(None, **flags)
+
+
+@commands.command()
+@click.argument("scenes", nargs=-1, required=True)
+@click.option("--since", required=True, metavar="DAY", help="The first day to monitor. Earlier scenes are the history.")
+@click.option("--until", metavar="DAY", help="The last day to monitor.")
+@click.option("--date", metavar="FILE", help="Also write the day of each change (.tif).")
+@mapping_options
+@scene_options
+@running_options
+def monitor(scenes: tuple[str, ...], **flags: Any) -> int:
+    """Find and date lasting change in a series.
+
+    Each pixel is compared with its own history and its seasons. SCENES are files, a pattern, a folder of
+    products, a file with a time axis, or a range of days with --catalog.
+
+    \b
+    Example:
+      geochange monitor 'scenes/*.tif' --since 2024-01-01 -o loss.tif --date when.tif
+    """
+    return _execute(None, scenes=list(scenes) if len(scenes) > 1 else scenes[0], **flags)
 
 
 @commands.command()

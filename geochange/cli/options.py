@@ -43,12 +43,25 @@ mapping_options = _together(
     click.option("--polygons", metavar="FILE", help="Also write the changed regions (.gpkg or .geojson)."),
     click.option("--report", metavar="FILE", help="Also write an HTML report."),
 )
+scene_options = _together(
+    click.option(
+        "--catalog", metavar="STAC", help="earth-search, planetary-computer, copernicus, an address or a file."
+    ),
+    click.option("--collection", metavar="NAME", help="The catalog's collection, such as sentinel-2-c1-l2a."),
+    click.option("--target", metavar="burn|flood|vegetation_loss", help="Map only this kind of event."),
+    click.option("--examples", metavar="FILE", help="Labelled points or polygons that correct the map."),
+    click.option("--sar", metavar="amplitude|power|db", help="The images are radar, in this unit."),
+    click.option("--method", metavar="cva|mad", help="mad suits dates whose bands or sensors differ."),
+    click.option("--index", metavar="NAME", help="Compare ndvi, nbr, ndwi, mndwi, ndbi, or two bands: a,b."),
+    click.option("--direction", metavar="increase|decrease", help="Map only this sign of after minus before."),
+)
 # The pipeline key behind each flag that is not named like it.
 KEYS = {
     "catalog": "catalog.url",
     "collection": "catalog.collection",
     "mask": "output.mask",
     "classes": "output.classes",
+    "date": "output.date",
     "areas": "output.areas",
     "polygons": "output.polygons",
     "report": "output.report",

@@ -16,6 +16,7 @@ _EXCLUDED = {"$ref": "#/$defs/Excluded"}
 _SHORTHANDS: dict[str, list[dict[str, Any]]] = {
     "before": [_TEXT, {"type": "array"}],
     "after": [_TEXT, {"type": "array"}],
+    "scenes": [_TEXT, {"type": "array"}],
     "path": [{"type": "array"}],
     "image": [_TEXT],
     "mask": [_TEXT],
@@ -46,7 +47,7 @@ def to_yaml(job: Job) -> str:
     yaml.default_flow_style = None
     yaml.width = 1 << 16
     yaml.representer.sort_base_mapping_type_on_output = False
-    has_dates = job.before or job.after or job.image  # which hold the shared bands by now
+    has_dates = job.before or job.after or job.image or job.scenes  # which hold the shared bands by now
     yaml.dump(_tidy(job.model_dump(exclude={"compute", "bands"} if has_dates else {"compute"})), text)
     return text.getvalue()
 

@@ -46,6 +46,15 @@ def _period(value: Any) -> str:
     return str(Period.read(f"{value:%Y-%m-%d}" if isinstance(value, dt.date) else str(value)))
 
 
+def _day(value: Any) -> str:
+    if "/" in (day := _period(value)):
+        raise ValueError(f"should be one day, such as 2025-06-01, not the range {day}")
+    return day
+
+
+Day = Annotated[str, BeforeValidator(_day)]
+
+
 def _scene_name(value: Any, info: ValidationInfo) -> str:
     """A range of days stays one, unless a file is called so."""
     if isinstance(value, dt.date):

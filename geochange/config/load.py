@@ -113,7 +113,7 @@ def _job(settings: Sequence[Setting], folder: Path, origin: Origin, claims: _Cla
         return setting.origin if setting else origin
 
     job = validate(Job, batch.with_name(settings), folder, origin)
-    dates = ("image",) if job.image else ("before", "after")
+    dates = job.roles
     # One pair of a batch may well override the bands that the file gives for the others.
     is_inherited = job.name is not None and origin_of("bands").line is not None
     if job.bands and not is_inherited and all(last_setting(settings, date, "bands") for date in dates):

@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from geochange.config import values as v
-from geochange.config.inputs import Area, Catalog, Reduction, Source
+from geochange.config.inputs import Area, Catalog, Day, Reduction, Source
 from geochange.config.mapping import Classes, Exclusions, Zones
 from geochange.config.section import Section, without_empty
 from geochange.config.values import ANY_CASE, ANY_CASE_OR_NONE
@@ -115,6 +115,7 @@ class Output(Section):
         default=None, description="The change mask: 0 unchanged, 1 changed, 255 nodata. Required."
     )
     classes: v.OutputPath = Field(default=None, description="The class of each change, such as its kind or severity.")
+    date: v.OutputPath = Field(default=None, description="The day of each change that a monitor finds, as 20240627.")
     areas: v.OutputPath = Field(default=None, description="The area of each class in each zone, as CSV.")
     difference: v.OutputPath = Field(default=None, description="The difference image that was fitted.")
     probability: v.OutputPath = Field(default=None, description="The probability of change.")
@@ -152,6 +153,9 @@ class Job(Section):
     image: Source | None = Field(
         default=None, description="A ready-made difference image, in place of `before` and `after`."
     )
+    scenes: Source | None = Field(default=None, description="A series to monitor, in place of `before` and `after`.")
+    since: Day | None = Field(default=None, description="The first day to monitor. Earlier scenes are the history.")
+    until: Day | None = Field(default=None, description="The last day to monitor. The default is the last scene's.")
     bands: v.Bands | None = Field(default=None, description="The `bands` of each date that lists none of its own.")
     catalog: Catalog | None = Field(default=None, description="The STAC catalog that holds the ranges of days.")
     composite: Reduction = Field(
@@ -200,7 +204,7 @@ class Job(Section):
     def _complete(cls, keys: dict[str, Any]) -> dict[str, Any]:
         implied = dict(PRESETS.get(str(keys.get("preset")).strip().lower(), {}))
         if "bands" in keys:
-            for date in keys.keys() & {"before", "after", "image"}:
+            for date in keys.keys() & {"before", "after", "image", "scenes"}:
                 keys[date] = Source.spell_out(keys[date])
                 implied[date] = {"bands": keys["bands"]}
         for key, default in implied.items():
@@ -225,7 +229,29 @@ class Job(Section):
         if self.examples and (self.preset or self.decision.delta):
             raise ValueError("examples: teach a rule of their own, so preset and decision.delta do not apply")
         self._check_decision()
+        self._check_monitoring()
         return self
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """The keys that name its inputs."""
+        return ("scenes",) if self.scenes else ("image",) if self.image else ("before", "after")
+
+    def _check_monitoring(self) -> None:
+        if not self.scenes:
+            if self.since or self.until:
+                raise ValueError("scenes: is required with since and until. Give the series to monitor")
+            return
+        if self.before or self.after or self.image:
+            raise ValueError("scenes: takes the place of before, after and image. Give one or the other")
+        if not self.since:
+            raise ValueError("since: is required with scenes. Give the first day to monitor, such as 2024-01-01")
+        if self.until and self.until < self.since:
+            raise ValueError(f"until: {self.until} lies before since, {self.since}. Swap them")
+        if self.examples:
+            raise ValueError("examples: correct the map of two dates, and cannot teach a monitor. Remove them")
+        if self.composite or self.scenes.composite or self.preset or self.difference.method == "mad":
+            raise ValueError("scenes: are each compared with the history, so composite, preset and mad do not apply")
 
     def _check_decision(self) -> None:
         threshold, delta = self.decision.threshold, self.decision.delta

@@ -84,6 +84,11 @@ class Classified:
             np.copyto(delta, np.nan, where=unseen)
         return delta
 
+    @cached_property
+    def days(self) -> Floats:
+        """When each pixel's departure began, which a monitor's pair holds last."""
+        return self._by_cell(lambda cell: self.pixels(cell).values[-1])
+
     def _by_cell(self, of: Callable[[Window], Floats]) -> Floats:
         first = of(self.cells[0])
         layer = np.empty((*first.shape[:-2], *self.window.shape), np.float32)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from geochange.core.classified import Classified, Stages
 from geochange.core.histogram import Codes
+from geochange.core.monitoring.dates import date_layer
 from geochange.core.pixels import CHANGED, NODATA, Bytes, Flags, Pixels
 from geochange.core.regions import BlockVerdict, drop_small, label_block
 from geochange.core.validity import ON_EVERY_DATE, Cause
@@ -46,6 +47,7 @@ class Finished:
     outlines: BlockOutlines | None
     glimpses: dict[str, tuple[Window, NDArray[Any]]]
     census: Census | None
+    by_date: dict[int, float]  # the changed area, or else pixels
 
 
 @dataclass(frozen=True)
@@ -125,13 +127,19 @@ class Classifier:
         classified, inside = self._classified(block, load, needs), self.outline.covers(block) if self.outline else None
         causes = _causes(classified.mask, classified.own_codes, inside)
         made_from = {"polygons": "probability", "thumbnail": "difference"}
-        names = {"mask", *(made_from.get(name, name) for name in self.wanted)} & (LAYERS.keys() - {"classes"})
+        names = {"mask", *(made_from.get(name, name) for name in self.wanted)} & (LAYERS.keys() - {"classes", "date"})
         layers = {name: getattr(classified, name) for name in names}
         for name, layer in layers.items() if inside is not None else ():
             layer[..., ~inside] = LAYERS[name].nodata  # type: ignore[operator]
         layers["mask"] = mask = drop_small(layers["mask"], verdict) if verdict else layers["mask"]
         if self.needs_labels:
             layers["classes"] = classified.classes(mask)
+        by_date = {}
+        if "date" in self.wanted:
+            layers["date"] = date_layer(classified.days, mask)
+            sizes = np.broadcast_to(self._pixel_areas(block), mask.shape)[mask == CHANGED]
+            dates, place = np.unique(layers["date"][mask == CHANGED], return_inverse=True)
+            by_date = dict(zip(dates.tolist(), np.bincount(place, sizes).tolist(), strict=True))
 
         outside = None if inside is None else ~inside
         if self.has_clipped_edges and causes[OUTSIDE_IMAGES]:
@@ -149,7 +157,7 @@ class Classifier:
         area = self.areas.total(changed, block) if self.areas else 0.0
         wanted = {name: layers[name] for name in self.wanted & layers.keys()}
         count = int(np.count_nonzero(changed))
-        return Pieces(facts=Finished(block, wanted, count, area, causes, outlines, glimpses, census))
+        return Pieces(facts=Finished(block, wanted, count, area, causes, outlines, glimpses, census, by_date))
 
     def _pixel_areas(self, window: Window) -> NDArray[np.float64] | float:
         return self.areas.weights(window) if self.areas else 1.0

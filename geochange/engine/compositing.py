@@ -18,7 +18,7 @@ from geochange.core.validity import Cause
 from geochange.cube.composite import Composite
 from geochange.cube.pieces import Piece, Pieces
 from geochange.cube.reader import Cube
-from geochange.engine.tasks import Task
+from geochange.engine.tasks import Task, Work
 from geochange.grid import Window
 
 if TYPE_CHECKING:
@@ -28,13 +28,15 @@ _STRIP_BYTES = 256 << 10  # of one scene, so that a few scenes' strips fit in th
 _MOST_BYTES = 12 << 20  # of all scenes
 
 
-def scene_tasks(side: Composite, tiles: Sequence[Window], decoder: Decoder) -> dict[Window, dict[int, Task]]:
+def scene_tasks(
+    side: Composite, tiles: Sequence[Window], decoder: Decoder, read: Work | None = None
+) -> dict[Window, dict[int, Task]]:
     """For each tile, by position, the task of each scene that may show it. Its pieces are `values` and any `causes`."""
     tasks: dict[Window, dict[int, Task]] = {tile: {} for tile in tiles}
     for position, (reader, footprint) in enumerate(zip(side.readers, side.footprints, strict=True)):
         shown = [tile for tile in tiles if tile.clipped(footprint).size and tile not in side.hidden.get(position, ())]
         for tile, reading in zip(shown, decoder.plan(Cube((reader,)), shown), strict=True):
-            tasks[tile][position] = task = reading.task("scene", _read_scene)
+            tasks[tile][position] = task = reading.task("scene", read or _read_scene)
             task.waits = True
     return tasks
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -59,6 +59,7 @@ class Decoder:
     arrays: Mapping[str, ArrayInput]
     kept: dict[Tile, Task] = field(default_factory=dict)
     composites: dict[str, Composite] = field(default_factory=dict)  # by their rasters' tokens
+    makers: list[Callable[[Sequence[Tile], Decoder], dict[Tile, Task]]] = field(default_factory=list)  # of other tiles
     _kept_bytes: int = 0
 
     def plan(self, cube: Cube, blocks: Sequence[Window], *, keep: bool = False) -> list[Reading]:
@@ -128,6 +129,8 @@ class Decoder:
             if side := self.composites.get(group.raster.token):
                 tasks = composite_tasks(side, name, [tile for its, tile in tiles if its == name], self)
                 made |= {(name, tile): task for tile, task in tasks.items()}
+        for maker in self.makers:
+            made |= maker(tiles, self)
         return made
 
     def _tiles(self, group: BandGroup, window: Window, used: Window, is_sample: bool) -> list[Window]:
@@ -143,7 +146,7 @@ class Decoder:
     def _keep(self, task: Task, tiles: list[Tile], groups: Mapping[Hashable, BandGroup]) -> None:
         size = sum(window.size * groups[name].stored_bytes for name, window in tiles)
         if self._kept_bytes + size <= _MOST_KEPT_BYTES:
-            task.keep, self._kept_bytes = size, self._kept_bytes + size
+            task.keep, self._kept_bytes = task.keep + size, self._kept_bytes + size
             self.kept |= dict.fromkeys(tiles, task)
 
 

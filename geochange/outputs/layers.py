@@ -44,10 +44,12 @@ class Layer:
 LAYERS = {
     "mask": Layer("uint8", NODATA, "change", legend=CHANGE),
     "classes": Layer("uint8", NODATA, "class", legend=CHANGE),  # each job has its own legend: see `layer_of`
+    "date": Layer("int32", -1, "date", reads_scenes=True),
     "difference": Layer("float32", math.nan, "difference"),
     "probability": Layer("float32", math.nan, "probability"),
     "delta": Layer("float32", math.nan, None, reads_scenes=True, is_noisy=True),
 }
+NO_DATES = "A date of change needs a series. Use monitor, with scenes and since, or leave out output.date."
 
 
 def layer_of(key: str, classes: Sequence[MapClass]) -> Layer:

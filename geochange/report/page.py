@@ -21,7 +21,8 @@ from geochange.report import plots
 from geochange.report.answer import Answer, in_words
 from geochange.report.map_frame import MapFrame
 from geochange.report.pictures import date_pictures, mask_picture
-from geochange.results import Preview, Summary, area, hectares, percent
+from geochange.report.timeline import plot_growth, plot_histories
+from geochange.results import Preview, Summary, Timeline, area, hectares, percent
 
 _LOSSLESS_PIXELS = 250_000  # a smaller picture is enlarged on screen, where JPEG's blocks would show
 
@@ -34,6 +35,7 @@ def write_report(
     preview: Preview,
     pipeline_yaml: str,
     answer: Answer,
+    timeline: Timeline | None = None,
 ) -> None:
     """Write the report of a finished job. Its size depends on the preview's, not on the scene's."""
     limits = plots.value_range(histogram, mixture, summary.threshold)
@@ -54,6 +56,10 @@ def write_report(
     }
     if dates.after is not None:
         images |= {"before": _photograph(dates.before), "after": _photograph(dates.after)}
+    if timeline:
+        images["growth"] = _drawing(plot_growth(timeline, summary.changed_area_m2 is not None))
+    if timeline and timeline.pixels:
+        images["histories"] = _drawing(plot_histories(timeline.pixels, timeline.days[0]))
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("geochange.report", ""),

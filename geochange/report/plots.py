@@ -77,8 +77,8 @@ def plot_convergence(mixture: Mixture) -> Figure:
     bottom.plot([step.unchanged.mean for step in mixture.trace], color=BLUE, **line)
     bottom.plot([step.changed.mean for step in mixture.trace], color=RED, **line)
     bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _tidy(top, "", "Log-likelihood")
-    _tidy(bottom, "Iteration", "Class means")
+    tidy(top, "", "Log-likelihood")
+    tidy(bottom, "Iteration", "Class means")
     figure.align_ylabels()
     return figure
 
@@ -135,7 +135,7 @@ def _draw_classes(axes: Axes, histogram: Histogram, mixture: Mixture, step: int,
         axes.set(ylim=(0, 1.08 * max(tallest, min(max(peaks), 1.5 * tallest))))
     axes.set_xlim(limits)
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-    _tidy(axes, "Difference", "Pixels (logarithmic)" if axes.get_yscale() == "log" else "Pixels")
+    tidy(axes, "Difference", "Pixels (logarithmic)" if axes.get_yscale() == "log" else "Pixels")
 
 
 def _draw_difference(figure: Figure, image: NDArray[Any], limits: tuple[float, float], threshold: float | None) -> None:
@@ -149,7 +149,7 @@ def _draw_difference(figure: Figure, image: NDArray[Any], limits: tuple[float, f
         scale.ax.axhline(threshold, color="white", linewidth=2)
 
 
-def _tidy(axes: Axes, x_label: str, y_label: str) -> None:
+def tidy(axes: Axes, x_label: str, y_label: str) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(which="both", color=GREY, labelcolor=MUTED, labelsize=9)

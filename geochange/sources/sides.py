@@ -36,6 +36,8 @@ class Side:
     @property
     def label(self) -> str:
         count = len(self.scenes)
+        if self.role not in ("before", "after", "image"):
+            return f"the {count} scenes of {self.role}"
         return f"the composite of {count} scenes for {self.role}" if count > 1 else self.scenes[0].label
 
 
@@ -48,21 +50,27 @@ def plan_sides(job: Job, listed: Mapping[str, Sequence[Entry]]) -> dict[str, Sid
     if job.sar and any(len(entries) > 1 or entries[0].sar for entries in listed.values()):
         listed, notes = _of_one_orbit(listed)
     firsts = {role: entries[0] for role, entries in listed.items()}
-    pair = job.model_copy(update={role: entry.source for role, entry in firsts.items()})
     sides = {}
-    for role, like in plan_dates(pair, {role: e.array for role, e in firsts.items() if e.array}).items():
+    for role, like in _paired(job, firsts).items():
         source, others = getattr(job, role), listed[role][1:]
         follow = partial(_following, like, firsts[role])
         found = concurrently(follow, others) if any(is_remote(e.name) for e in others) else map(follow, others)
         scenes = sorted([_dated(like, firsts[role]), *found], key=lambda s: (s.time or dt.datetime.max, s.label))
         how = source.composite or job.composite or ("mean" if job.sar else "median")
-        for undated in (scene for scene in scenes if others and how in ("first", "last") and not scene.time):
-            raise _undated(undated.label, f"composite: {how}")
+        for bare in (scene for scene in scenes if others and how in ("first", "last") and not scene.time):
+            raise undated(bare.label, f"composite: {how}")
         sides[role] = Side(role, tuple(scenes), like, how, notes.get(role, ()))
     return sides
 
 
-def _undated(label: str, what: str) -> InputError:
+def _paired(job: Job, firsts: Mapping[str, Entry]) -> dict[str, Scene]:
+    if first := firsts.get("scenes"):  # a series is compared with itself
+        return {"scenes": _paired(job, {"before": first, "after": first})["before"]}
+    pair = job.model_copy(update={role: entry.source for role, entry in firsts.items()})
+    return plan_dates(pair, {role: entry.array for role, entry in firsts.items() if entry.array})
+
+
+def undated(label: str, what: str) -> InputError:
     return InputError(f"{label} has no date, which {what} needs. Put one in its name, as 2024-08-10, or give date.")
 
 
@@ -71,7 +79,7 @@ def _in_range(role: str, entries: Sequence[Entry]) -> list[Entry]:
     for entry in entries:
         time = entry.within and (entry.time or _dated(plan_scene(entry.source, entry.array, None), entry).time)
         if entry.within and not time:
-            raise _undated(entry.name, "a range of days")
+            raise undated(entry.name, "a range of days")
         if not entry.within or entry.within.holds(time):
             kept.append(entry)
     if not kept:

@@ -17,7 +17,7 @@ from geochange.engine.progress import Observer
 from geochange.engine.runners import open_runner
 from geochange.errors import PipelineError
 from geochange.grid import Window
-from geochange.outputs.layers import LAYERS
+from geochange.outputs.layers import LAYERS, NO_DATES
 from geochange.results import Summary, ZoneAreas, in_words, percent
 from geochange.workflow.areas import zone_areas
 from geochange.workflow.faults import explained
@@ -101,6 +101,13 @@ class Detection:
         return layer
 
     @cached_property
+    def date(self) -> xr.DataArray:
+        """The day of each change that a monitor found, as 20240627; 0 unchanged, -1 not seen."""
+        if not self._fitted.plan.job.scenes:
+            raise PipelineError(NO_DATES)
+        return self._layer("date")
+
+    @cached_property
     @explained()
     def areas(self) -> ZoneAreas:
         """Square metres by zone and then by class, as in `output.areas`. The first use classifies the scene."""
@@ -146,6 +153,7 @@ class Detection:
         mask: File,
         *,
         classes: File | None = None,
+        date: File | None = None,
         areas: File | None = None,
         difference: File | None = None,
         probability: File | None = None,
@@ -161,7 +169,7 @@ class Detection:
 
         Parameters
         ----------
-        mask, classes, difference, probability, delta
+        mask, classes, date, difference, probability, delta
             The layers of those names, each as a Cloud-Optimized GeoTIFF.
         areas
             The area of each class in each zone, as CSV.
@@ -240,7 +248,10 @@ class Detection:
     def _layer(self, name: str) -> xr.DataArray:
         from geochange.engine.lazy import lazy_layer
 
-        plan, tasks = self._fitted.plan, self._fitted.tasks([name], self._verdicts if LAYERS[name].legend else {})
+        plan, tasks = (
+            self._fitted.plan,
+            self._fitted.tasks([name], self._verdicts if LAYERS[name].dtype != "float32" else {}),
+        )
         return lazy_layer(name, tasks, _only_layer, LAYERS[name], bands_of(plan, name), plan.grid, plan.arrays.values())
 
 

@@ -99,13 +99,10 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     scene_notes = screen(decoder, runner)
     sampler = Sampler(runner, decoder)
     with single_threaded:
-        sample, shift = _aligned_sample(plan, sampler)
         teacher = _teacher(plan, sampler)
-        difference = _learn(plan, sample, teacher)
-        if isinstance(difference, Mosaic):
-            difference = _learn(plan, sample := sampler.denser(sample), teacher)
-        own = (plan.job.classes.breaks, plan.job.classes.names) if plan.job.classes else ((), ())
-        labeller = labeller_for(sample.windows, plan.recipe, difference, *own)
+        sample, shift, difference, labeller = (
+            _learn_series(plan, sampler) if plan.job.scenes else _learn_pair(plan, sampler, teacher)
+        )
         if teaching := teacher.teach(difference, sample) if teacher else None:
             difference = teaching.difference
         centre = _centre(plan, difference, sample)
@@ -127,6 +124,7 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
             glimpse[:, *place.slices] = values
 
     tiling, reads_again = Tiling.of(cube, plan.job.compute.chunk, runner), reads_scenes(plan.job.output.paths())
+    reads_again |= bool(plan.job.scenes)  # for the dates
     readings = decoder.plan(cube, tiling.blocks(), keep=keep and reads_again)
     differencer = Differencer(difference, centre, tiling, thumbnail, labeller if plan.counts_classes and keep else None)
     tasks, codes = differencer.tasks(readings, keep)
@@ -168,6 +166,25 @@ def report_thumbnail(plan: Plan) -> Thumbnail:
     shown = shown_bands(tuple(plan.band_names))
     later = [first + min(band, last - 1) for band in shown] if len(plan.dates) > 1 else []
     return Thumbnail(plan.frame, (*shown, *later))
+
+
+def _learn_pair(
+    plan: Plan, sampler: Sampler, teacher: Teacher | None
+) -> tuple[Sample, Shift | None, Difference, Labeller]:
+    sample, shift = _aligned_sample(plan, sampler)
+    difference = _learn(plan, sample, teacher)
+    if isinstance(difference, Mosaic):
+        difference = _learn(plan, sample := sampler.denser(sample), teacher)
+    return sample, shift, difference, labeller_for(sample.windows, plan.recipe, difference, *plan.own_classes)
+
+
+def _learn_series(plan: Plan, sampler: Sampler) -> tuple[Sample, None, Difference, Labeller]:
+    from geochange.workflow import monitoring
+
+    sample, difference = monitoring.learn(plan, sampler)
+    if not sample.windows:
+        raise nothing_valid(plan)
+    return sample, None, difference, monitoring.labeller(plan, sample, difference)
 
 
 def _aligned_sample(plan: Plan, sampler: Sampler) -> tuple[Sample, Shift | None]:

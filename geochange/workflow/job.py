@@ -9,7 +9,8 @@ from pathlib import Path
 
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
-from geochange.outputs.layers import LAYERS
+from geochange.errors import PipelineError
+from geochange.outputs.layers import LAYERS, NO_DATES
 from geochange.outputs.marks import is_marked, mark
 from geochange.outputs.refusals import refuse_inputs
 from geochange.outputs.staging import Staging
@@ -41,6 +42,8 @@ class Order:
         inputs = [*plan.local_inputs, *behind_arrays, *protected]
         wanted = dict(sorted(plan.job.output.paths().items(), key=lambda item: item[0] == "mask"))
         refuse_inputs(wanted.values(), inputs)  # also those that turn out to be up to date
+        if "date" in wanted and not plan.job.scenes:
+            raise PipelineError(NO_DATES)
         check_formats(wanted, plan.grid)
         targets, earlier = wanted, None
         if (mask := wanted.get("mask")) and (earlier := _written_as("mask", mask, fingerprint)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +43,7 @@ CatalogKeys: TypeAlias = str | os.PathLike[str] | Keys
 Area: TypeAlias = str | os.PathLike[str] | Sequence[float] | Keys
 Source: TypeAlias = str | os.PathLike[str] | Keys
 
-__all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "open_pair", "run"]
+__all__ = ["Detection", "Failure", "MixtureFit", "Summary", "detect", "fit_mixture", "monitor", "open_pair", "run"]
 
 _NOT_ARRAYS = str, os.PathLike, Section, type(None)
 
@@ -148,7 +149,39 @@ def detect(
     'change'
     >>> summary = result.write("loss.tif")
     """
-    plan = _plan(locals())
+    return _detection(_plan(locals()), overwrite)
+
+
+@explained()
+def monitor(
+    scenes: Date,
+    since: str | datetime.date | None = None,
+    until: str | datetime.date | None = None,
+    *,
+    overwrite: bool = False,
+    **keys: Any,
+) -> Detection:
+    """Find and date lasting change, by comparing each pixel with its own history and its seasons.
+
+    Parameters
+    ----------
+    scenes
+        The series: a list, a pattern, a range of days, an array with a `time` dimension, or a dict of its keys.
+    since, until
+        The first and the last day to monitor. Scenes before `since` are the history.
+    overwrite, **keys
+        As for `detect`, such as `target`, `sar`, `aoi` and `output`.
+
+    Returns
+    -------
+    Detection
+        As from `detect`, with the day of each change in `date`.
+    """
+    given = {key: value for key, value in keys.items() if value is not None}
+    return _detection(_plan({"scenes": scenes, "since": since, "until": until, "keys": given}), overwrite)
+
+
+def _detection(plan: Plan, overwrite: bool) -> Detection:
     order = Order.of(plan, plan.fingerprint, overwrite)
     with open_runner(plan.job.compute) as runner:
         fitted = fit(measure(plan, runner))
@@ -244,7 +277,7 @@ def _plan(arguments: Mapping[str, Any], *, comparing: bool = True) -> Plan:
     expect_large_arrays()
     keys = {key: value for key, value in arguments.items() if key in Job.model_fields and value is not None}
     keys, arrays = keys | arguments["keys"], {}
-    for role in ("before", "after", "image"):
+    for role in ("before", "after", "image", "scenes"):
         source = keys.get(role)
         source = source if isinstance(source, dict) else {"path": source}
         if not isinstance(source.get("path"), _NOT_ARRAYS) and not (is_scene_list(source["path"]) and source["path"]):

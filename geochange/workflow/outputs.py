@@ -17,7 +17,7 @@ from geochange.outputs.example_tag import example_tag
 from geochange.outputs.layers import LAYERS, layer_of
 from geochange.outputs.polygons import PolygonWriter
 from geochange.outputs.staging import Staging
-from geochange.results import Summary
+from geochange.results import Summary, Timeline
 from geochange.workflow import provenance
 from geochange.workflow.areas import write_areas, zone_areas
 from geochange.workflow.fit import Fitted
@@ -37,7 +37,9 @@ def draft_outputs(
     plan, has_pictures = fitted.plan, bool(targets.keys() & PICTURES)
     verdicts = fitted.find_regions(runner) if plan.job.min_area_m2 or "polygons" in targets else {}
     tally = Tally.with_thumbnails(plan.frame) if has_pictures else Tally()
-    tasks = fitted.tasks([*targets, *["thumbnail"] * has_pictures, *["census"] * plan.counts_classes], verdicts)
+    has_timeline = bool(plan.job.scenes and "report" in targets)
+    extras = {"thumbnail": has_pictures, "census": plan.counts_classes, "date": has_timeline}
+    tasks = fitted.tasks([*targets, *(name for name, is_wanted in extras.items() if is_wanted)], verdicts)
     classes = fitted.measured.labeller.classes
     layers = {key: layer_of(key, classes) for key in targets if key in LAYERS}
 
@@ -56,8 +58,8 @@ def draft_outputs(
 
         def store(block: Finished) -> None:
             tally.add(block)
-            for key, layer in block.layers.items():
-                rasters[key].write(block.window, layer)
+            for key, raster in rasters.items():
+                raster.write(block.window, block.layers[key])
             if polygons and block.outlines:
                 polygons.add(block.outlines)
 
@@ -84,11 +86,18 @@ def draft_outputs(
     if has_pictures:
         from geochange.workflow.pictures import draw
 
+        timeline = None
+        if has_timeline:
+            from geochange.workflow.monitoring import pixel_histories
+
+            days = sorted({scene["date"] for scene in summary.scenes["after"]})
+            timeline = Timeline(days, tally.by_date, pixel_histories(fitted.measured, tally.thumbnails, runner))
         draw(
             fitted,
             summary,
             table,
             tally.thumbnails,
             {key: staging.draft(targets[key]) for key in targets.keys() & PICTURES},
+            timeline,
         )
     return summary

@@ -11,7 +11,7 @@ from geochange.config.load import to_yaml
 from geochange.report.answer import Answer
 from geochange.report.page import write_report
 from geochange.report.plots import plot_fit, save_plot
-from geochange.results import Preview, Summary, ZoneAreas
+from geochange.results import Preview, Summary, Timeline, ZoneAreas
 from geochange.workflow.fit import Fitted, report_thumbnail
 
 _VERBS = {None: "changed", "burn": "burnt", "flood": "flooded", "vegetation_loss": "lost vegetation"}
@@ -24,6 +24,7 @@ def draw(
     zones: ZoneAreas,
     thumbnails: Mapping[str, NDArray[Any]],
     paths: Mapping[str, Path],
+    timeline: Timeline | None,
 ) -> None:
     plan, mixture, dates = fitted.plan, fitted.decision.mixture, fitted.measured.glimpse
     with _DRAWING:
@@ -38,4 +39,4 @@ def draw(
             preview = Preview(before, after, bands=names, sar=plan.job.sar, **thumbnails)
             table, borders = (zones, plan.zones.placed) if plan.zones else ({}, None)
             answer = Answer(plan.grid, fitted.measured.labeller.classes, table, borders, _VERBS[plan.job.target])
-            write_report(path, summary, fitted.histogram, mixture, preview, to_yaml(plan.job), answer)
+            write_report(path, summary, fitted.histogram, mixture, preview, to_yaml(plan.job), answer, timeline)

@@ -75,6 +75,11 @@ class Plan:
         return bool(job.target or job.classes or job.zones or job.output.paths().keys() & needing)
 
     @property
+    def own_classes(self) -> tuple[Sequence[float], Sequence[str]]:
+        """The user's breaks of delta, and their names."""
+        return (self.job.classes.breaks, self.job.classes.names) if self.job.classes else ((), ())
+
+    @property
     def has_clipped_edges(self) -> bool:
         """Whether ground that no date holds lies outside the map. In an area of interest it is wanted, and unseen."""
         return not (self.outline or self.job.image)
@@ -166,6 +171,10 @@ def make_plan(job: Job, arrays: Mapping[str, Sequence[ArrayInput]] | None = None
         return SceneReader(date, scene, _fill_candidates(date, job), sar=job.sar)
 
     sides = {role: on_grid(side, scene) for role, side in sides.items()}
+    if job.scenes:  # again, without the scenes that miss the area
+        from geochange.workflow.history import refuse_short
+
+        refuse_short(job, sides["before"].scenes, sides["after"].scenes)
     composites = {
         role: Composite.of(side.label, tuple(map(reader_of, side.scenes)), side.how, side.like)
         for role, side in sides.items()
@@ -177,7 +186,7 @@ def make_plan(job: Job, arrays: Mapping[str, Sequence[ArrayInput]] | None = None
     for role, (array, *later) in arrays.items():
         from geochange.workflow.opened import OpenedScene
 
-        opened = None if later else array.opened
+        opened = None if later or job.scenes else array.opened
         if isinstance(opened, OpenedScene) and (behind := opened.behind(array, readers[role])):
             readers[role], dates[role], decoded = behind, behind.scene, {**decoded, **opened.decoded}
     exclusion = Exclusion.of(job.exclude, scene, next(iter(dates.values())).rasters[0]) if job.exclude else None
@@ -235,7 +244,7 @@ def _fill_candidates(date: Scene, job: Job) -> tuple[Fill, ...]:
 def named_inputs(job: Job) -> list[Path]:
     """The files that a job names, whether or not they can be opened."""
     names = [job.aoi, job.examples, *(file.path for file in (*job.exclude, job.zones) if file)]
-    sides = [source for source in (job.before, job.after, job.image) if source]
+    sides = [source for source in (job.before, job.after, job.image, job.scenes) if source]
     for source in (*sides, *(scene for side in sides for scene in side.scenes or ())):
         names += [source.path, source.mask.path if isinstance(source.mask, Mask) else None]
         names += map(str, source.bands.values()) if isinstance(source.bands, dict) and not source.path else []

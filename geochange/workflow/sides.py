@@ -30,7 +30,7 @@ def open_sides(job: Job, arrays: Mapping[str, Sequence[ArrayInput]]) -> tuple[Jo
     """`arrays`, by role, stand in for a side's path. The job comes back with what a catalog has settled."""
     catalogs = Catalogs(job)
     listed: dict[str, Sequence[Entry]] = {}
-    for role in ("image",) if job.image else ("before", "after"):
+    for role in job.roles:
         if not (source := getattr(job, role)):
             raise PipelineError("A job needs both before and after.")
         if role in arrays:
@@ -45,6 +45,10 @@ def open_sides(job: Job, arrays: Mapping[str, Sequence[ArrayInput]]) -> tuple[Jo
             raise PipelineError("target: burn needs optical bands, and these items are radar. Try vegetation_loss.")
         job = job.model_copy(update={"sar": units.pop()})
     sides = plan_sides(job, listed)
+    if job.scenes:
+        from geochange.workflow.history import split_at_since
+
+        sides = split_at_since(job, sides["scenes"])
     return job, {role: _near_area(side, job) for role, side in sides.items()} if job.aoi else sides
 
 
@@ -82,13 +86,13 @@ def extent_of(side: Side) -> list[Raster]:
     )
 
 
-def composite_notes(role: str, side: Composite) -> list[str]:
+def composite_notes(role: str, side: Composite, is_monitored: bool) -> list[str]:
     scenes, total = [reader.scene for reader in side.readers], len(side.readers)
     days = sorted(scene.time.date() for scene in scenes if scene.time)
     span = f", from {days[0]} to {days[-1]}" if len(days) == total else ""
     how = {"first": "first clear view", "last": "last clear view"}.get(side.how, side.how)
     how += ", as power," if side.how == "mean" and side.readers[0].sar else ""
-    notes = [f"{role} is the {how} of {total} scenes{span}."]
+    notes = [f"{role} is {'a series' if is_monitored else f'the {how}'} of {total} scenes{span}."]
     placed = Counter(way for reader in side.readers for way in {group.placement.describe() for group in reader.groups})
     notes += sorted(f"{role}: {count} of its scenes are {way}." for way, count in placed.items() if way)
     if 0 < (bare := sum(not scene.has_cloud_layer for scene in scenes)) < total:

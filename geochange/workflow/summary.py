@@ -34,6 +34,7 @@ class Tally:
     nodata_by_cause: Counter[str] = field(default_factory=Counter)
     thumbnails: dict[str, NDArray[Any]] = field(default_factory=dict)
     census: Census = field(default_factory=Census)
+    by_date: dict[int, float] = field(default_factory=dict)
 
     @classmethod
     def with_thumbnails(cls, frame: Window) -> Tally:
@@ -45,6 +46,8 @@ class Tally:
         self.changed += block.changed
         self.changed_area += block.changed_area
         self.nodata_by_cause += block.nodata_by_cause
+        for date, size in block.by_date.items():
+            self.by_date[date] = self.by_date.get(date, 0) + size
         if block.census:
             self.census.add(block.census)
         for name, (place, values) in block.glimpses.items():

@@ -50,7 +50,7 @@ def require_room(plan: Plan, targets: Mapping[str, Path], pixels: int) -> None:
     disks: dict[int, dict[Path, float]] = defaultdict(dict)
     for key, path in targets.items():
         if key in LAYERS:
-            size = _CLASS_BYTES if LAYERS[key].legend else _FLOAT_BYTES * len(bands_of(plan, key))
+            size = _CLASS_BYTES if LAYERS[key].dtype != "float32" else _FLOAT_BYTES * len(bands_of(plan, key))
             disks[nearest_existing(path.parent).stat().st_dev][path] = 1 + size * pixels
     for sizes in disks.values():
         require_space(next(iter(sizes)).parent, int(sum(sizes.values())), ", ".join(path.name for path in sizes))

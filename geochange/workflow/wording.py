@@ -31,6 +31,7 @@ def method_in_words(job: Job) -> str:
         words = "IR-MAD" if job.difference.method == "mad" else "change vector"
     words += "" if direction == "both" else f", {direction} only"
     words += ", corrected by examples" if job.examples else ""
+    words = f"lasting departure from the history, by {words}" if job.scenes else words
     return words + (f" ({job.preset})" if job.preset else "")
 
 
@@ -51,7 +52,7 @@ def plan_notes(plan: Plan) -> list[str]:
     notes = []
     for role, reader in zip(plan.dates, plan.cube.scenes, strict=True):
         if side := plan.composites.get(reader.scene.rasters[0].token):
-            notes += composite_notes(role.capitalize(), side)
+            notes += composite_notes(role.capitalize(), side, bool(plan.job.scenes))
         notes += [*plan.sides[role].notes, *_date_notes(role.capitalize(), reader)]
     notes += order_notes(plan.sides)
     unlike = unlike_bands(*plan.dates.values()) if len(plan.dates) > 1 else []
@@ -162,7 +163,7 @@ def _date_facts(date: Scene) -> dict[str, Any]:
 
 
 def _waits_for_pixels(plan: Plan) -> list[str]:
-    is_pair = not plan.job.image
+    is_pair = not (plan.job.image or plan.job.scenes)
     steps = {
         "untagged fill": any(s.may_have_fill for side in plan.sides.values() for s in side.scenes),
         "the shift between the dates": is_pair,

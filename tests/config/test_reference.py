@@ -23,8 +23,8 @@ def test_every_key_has_a_description():
 
 def test_the_reference_lists_every_key_and_no_other():
     paths = list(key_paths(PipelineKeys))
-    groups = {keys[0] for keys in paths if len(keys) > 1} - {"before", "after", "image", "aoi"}
-    expected = {re.sub(r"^(before|after|image)\.", "DATE.", ".".join(keys)) for keys in paths} - groups
+    groups = {keys[0] for keys in paths if len(keys) > 1} - {"before", "after", "image", "scenes", "aoi"}
+    expected = {re.sub(r"^(before|after|image|scenes)\.", "DATE.", ".".join(keys)) for keys in paths} - groups
     assert set(re.findall(r"^\| `([\w.]+)` \|", REFERENCE, re.MULTILINE)) == expected
 
 

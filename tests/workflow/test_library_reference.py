@@ -29,7 +29,8 @@ def call(function):
 
 def test_each_pipeline_key_is_a_typed_and_described_keyword():
     for function, keys in ((geochange.detect, Job.model_fields), (geochange.Detection.write, Output.model_fields)):
-        assert keys.keys() <= inspect.get_annotations(inspect.unwrap(function)).keys()
+        own = inspect.signature(geochange.monitor).parameters.keys()
+        assert keys.keys() - own <= inspect.get_annotations(inspect.unwrap(function)).keys()
     for function in (geochange.detect, geochange.open_pair, geochange.Detection.write):
         headings = " ".join(re.findall(r"^\S.*", inspect.getdoc(function).partition("Parameters")[2], re.MULTILINE))
         assert inspect.signature(function).parameters.keys() - {"self"} <= set(re.findall(r"\w+", headings))
