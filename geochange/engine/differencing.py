@@ -29,7 +29,7 @@ BLANK_CODE = MISSING_CODE + _BLANK
 PLANES, CAUSES, CODES, LABELS = "planes", "causes", "codes", "labels"
 
 # The second part's cells begin this far before the first's. A block's halo then lies in blocks that were read before
-# it, so that it can be finished at once, and only strips wait for the next row.
+# it, so that it can be finished at once, and only strips wait for the next row. A wider halo takes a multiple.
 _LEAD = 32
 
 
@@ -55,7 +55,7 @@ class Differencer:
 
     @property
     def _led(self) -> Tiling:
-        return replace(self.tiling, lead=_LEAD if self.difference.halo else 0)
+        return replace(self.tiling, lead=_LEAD * -(-self.difference.halo // _LEAD))
 
     def tasks(self, readings: list[Reading], keep: bool) -> tuple[list[Task], Blocks]:
         """Every task of the pass, in order, and the image that they leave. `readings` are of the tiling's blocks."""

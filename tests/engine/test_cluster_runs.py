@@ -393,3 +393,12 @@ def test_a_worker_forgets_the_earlier_version_of_a_url(remote, tmp_path, monkeyp
             paths = scenes.write_pair(site.folder, *scenes.optical(seed)[:2], tiled=True)
             run([f"{site.url}/{Path(path).name}" for path in paths], tmp_path / f"{seed}.tif", remote)
             np.testing.assert_array_equal(scenes.read(tmp_path / f"{seed}.tif"), geochange.detect(*paths).mask)
+
+
+def test_examples_teach_a_cluster_what_they_teach_threads(tmp_path, files, local, remote):
+    places = ((*np.argwhere(local == label)[step], 1 - label) for label in (0, 1) for step in (5000, 90_000))
+    rows = ["{},{},{}".format(*scenes.TRANSFORM @ (col + 0.5, row + 0.5), label) for row, col, label in places]
+    (examples := tmp_path / "examples.csv").write_text("\n".join(["x,y,reference", *rows]))
+    taught = geochange.detect(*files, examples=examples).mask.values
+    assert not np.array_equal(taught, local)
+    assert np.array_equal(geochange.detect(*files, examples=examples, compute=remote).mask.values, taught)

@@ -24,7 +24,7 @@ _TREND, _OFFSET = 2.2, 0.7
 _RADIUS = 20.0  # pixels; how far "near" is
 _FAR = 5 * _RADIUS
 _ANCHORS = 10.0  # all of them together weigh as much as this many examples
-_MOST_CENTRES = 160  # the time that a pixel takes grows with their number
+_MOST_CENTRES = 120  # the time that a pixel takes grows with their number
 _FAINTEST = np.float32(-40)  # exponentials that underflow are many times slower
 _STEPS, _SETTLED = 40, 1e-3
 _RUN = 2048  # pixels that stay in the processor's cache from one step to the next
@@ -54,35 +54,34 @@ def automatic_odds(score: Floats) -> Floats:
     return np.float32(_SURE) * score
 
 
-def _kernel(centres: Cases, cases: Cases) -> Floats:
-    """(centre, case): how much the correction at the one says of that at the other."""
-    closeness, own = _closeness(centres.traits, cases.traits), np.s_[: centres.colours]
-    kernel = _bell(closeness / np.float32(_ALIKE_REACH), _ALIKE)
-    # By colour alone, the rim of a patch is like its middle.
-    kernel += _bell(_closeness(centres.traits[own], cases.traits[own], _COLOUR_REACH), _COLOUR)
-    kernel += (np.float32(_TREND) * centres.traits.T) @ cases.traits
-    kernel += np.float32(_OFFSET)
+def _kernel(centres: Cases, cases: Cases, weights: Floats | None = None) -> Floats:
+    """(centre, case): how much the correction at the one says of that at the other.
+
+    With `weights`, (row, centre), it gives their product with that, which costs less than the kernel itself.
+    """
+    weights = np.eye(len(centres), dtype=np.float32) if weights is None else weights
+    kernel: Floats = (np.float32(_TREND) * weights @ centres.traits.T) @ cases.traits
+    kernel += np.float32(_OFFSET) * weights.sum(axis=1, keepdims=True)
+    closeness, own = _closeness(centres.traits, cases.traits, _ALIKE_REACH), np.s_[: centres.colours]
     low, high = (extreme.reduce(cases.places, axis=1, keepdims=True) for extreme in (np.fmin, np.fmax))
     if (near := ((centres.places > low - _FAR) & (centres.places < high + _FAR)).all(axis=0)).any():
-        exponent = closeness[near] / np.float32(_NEARBY_REACH)
+        exponent = closeness[near] * np.float32(_ALIKE_REACH / _NEARBY_REACH)
         for ours, theirs in zip(centres.places[:, near], cases.places, strict=True):
             exponent -= np.square(ours[:, None] - theirs) * np.float32(0.5 / _RADIUS**2)
-        kernel[near] += _bell(np.fmax(exponent, _FAINTEST, out=exponent), _NEARBY)
+        kernel += np.float32(_NEARBY) * weights[:, near] @ np.exp(np.fmax(exponent, _FAINTEST, out=exponent))
+    # By colour alone, the rim of a patch is like its middle.
+    by_colour = _closeness(centres.traits[own], cases.traits[own], _COLOUR_REACH)
+    for variance, exponent in ((_ALIKE, closeness), (_COLOUR, by_colour)):
+        kernel += np.float32(variance) * weights @ np.exp(exponent, out=exponent)
     return kernel
 
 
-def _closeness(first: Floats, second: Floats, reach: float = 1) -> Floats:
+def _closeness(first: Floats, second: Floats, reach: float) -> Floats:
     """Minus the squared distances between the columns of each, over `reach`, as one product of matrices."""
     left: Floats = np.vstack([2 * first, -np.square(first).sum(axis=0), -np.ones_like(first[0])])
     left /= np.float32(reach)
     closeness: Floats = left.T @ np.vstack([second, np.ones_like(second[0]), np.square(second).sum(axis=0)])
     return np.maximum(closeness, _FAINTEST, out=closeness)
-
-
-def _bell(exponent: Floats, height: float) -> Floats:
-    np.exp(exponent, out=exponent)
-    exponent *= np.float32(height)
-    return exponent
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +93,7 @@ class Correction:
         """What is added to the automatic log-odds."""
         shift = np.zeros(len(cases), np.float32)
         for start in range(0, len(cases) * bool(len(self.centres)), _RUN):
-            shift[start : start + _RUN] = self.weights @ _kernel(self.centres, cases[start : start + _RUN])
+            shift[start : start + _RUN] = _kernel(self.centres, cases[start : start + _RUN], self.weights[None])[0]
         return shift
 
 
