@@ -248,8 +248,6 @@ class Job(Section):
             raise ValueError("since: is required with scenes. Give the first day to monitor, such as 2024-01-01")
         if self.until and self.until < self.since:
             raise ValueError(f"until: {self.until} lies before since, {self.since}. Swap them")
-        if self.examples:
-            raise ValueError("examples: correct the map of two dates, and cannot teach a monitor. Remove them")
         if self.composite or self.scenes.composite or self.preset or self.difference.method == "mad":
             raise ValueError("scenes: are each compared with the history, so composite, preset and mad do not apply")
 

@@ -50,6 +50,10 @@ class Difference(ABC):
     def delta(self, pixels: Pixels) -> Floats:
         """(band, row, col): after minus before, not smoothed, NaN where missing."""
 
+    def ground(self, pixels: Pixels) -> Pixels:
+        """The bands that show the ground, without any others that the stage reads."""
+        return pixels
+
     def of(self, pixels: Pixels) -> Floats:
         """Both parts at once, NaN where a pixel is missing or set aside."""
         image, causes = self.image(self.planes(pixels))

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from geochange.core.classified import Classified, Stages
 from geochange.core.histogram import Codes
-from geochange.core.monitoring.dates import date_layer
 from geochange.core.pixels import CHANGED, NODATA, Bytes, Flags, Pixels
 from geochange.core.regions import BlockVerdict, drop_small, label_block
 from geochange.core.validity import ON_EVERY_DATE, Cause
@@ -134,12 +133,11 @@ class Classifier:
         layers["mask"] = mask = drop_small(layers["mask"], verdict) if verdict else layers["mask"]
         if self.needs_labels:
             layers["classes"] = classified.classes(mask)
-        by_date = {}
+        by_date: dict[int, float] = {}
         if "date" in self.wanted:
-            layers["date"] = date_layer(classified.days, mask)
-            sizes = np.broadcast_to(self._pixel_areas(block), mask.shape)[mask == CHANGED]
-            dates, place = np.unique(layers["date"][mask == CHANGED], return_inverse=True)
-            by_date = dict(zip(dates.tolist(), np.bincount(place, sizes).tolist(), strict=True))
+            from geochange.core.monitoring.dates import dated
+
+            layers["date"], by_date = dated(classified.days, mask, self._pixel_areas(block))
 
         outside = None if inside is None else ~inside
         if self.has_clipped_edges and causes[OUTSIDE_IMAGES]:

@@ -71,6 +71,7 @@ def _watch(plan: Plan, history: Composite, sampler: Sampler) -> Watch:
 def pixel_histories(measured: Measured, thumbnails: Mapping[str, NDArray[Any]], runner: Runner) -> list[PixelHistory]:
     """Of a strong, a middling and a weak change, and of ordinary ground."""
     plan, difference, step = measured.plan, measured.difference, Thumbnail(measured.plan.frame).step
+    difference = measured.teaching.difference.describer.automatic if measured.teaching else difference
     assert isinstance(difference, LastingDeparture)
     places: dict[tuple[int, ...], int] = {}
     for label, ranks in ((CHANGED, _RANKS), (UNCHANGED, (0.5,))):

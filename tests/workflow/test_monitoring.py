@@ -144,6 +144,30 @@ def test_masked_views_are_passed_over_and_every_output_agrees(tmp_path):
     assert (every[12, 20], every[22, 20]) == (number(DAYS[29]), number(DAYS[28]))
 
 
+def test_examples_and_exclusions_choose_among_the_changes(tmp_path):
+    stack = forest()
+    stack[31:, :, *EVENTS[1][1]] = WATER
+    pattern, clicks = saved(tmp_path, stack), [(12, 12, 1), (22, 25, 1), (40, 45, 0), (50, 55, 0), (45, 65, 0)]
+    rows = ["{},{},{}".format(*TRANSFORM @ (col + 0.5, row + 0.5), label) for row, col, label in clicks]
+    (tmp_path / "clicks.csv").write_text("\n".join(["x,y,reference", *rows]))
+    steep = write(tmp_path / "slope.tif", (np.indices(SHAPE)[1] > 75).astype("uint8"))
+    output = {"mask": tmp_path / "m.tif", "date": tmp_path / "d.tif", "report": tmp_path / "r.html"}
+    exclude = {"path": steep, "above": 0}
+    geochange.monitor(pattern, SINCE, examples=tmp_path / "clicks.csv", exclude=exclude, output=output)
+    dates = read(output["date"])
+    assert (dates[EVENTS[0][1]] == number(DAYS[28])).mean() > 0.9
+    assert (dates[EVENTS[1][1]] > 0).mean() < 0.1
+    assert (dates[:, 76:] == -1).all()
+
+
+def test_neighbouring_tiles_of_one_day_are_one_view(tmp_path):
+    stack = forest()
+    for name, left in (("west", 0), ("east", 30)):
+        saved(tmp_path / name, stack[..., left : left + 50], transform=TRANSFORM @ TRANSFORM.translation(left, 0))
+    joined = geochange.monitor(str(tmp_path / "*/scenes/*.tif"), SINCE)
+    np.testing.assert_array_equal(joined.date.values, geochange.monitor(cube(stack), SINCE).date.values)
+
+
 def test_chunks_and_clusters_give_the_same_bits_and_tiles_leave_no_seam(tmp_path):
     stack = np.roll(radar((60, 1100)), 1000, axis=-1)  # one change crosses the edge of a tile
     pattern, keys = saved(tmp_path, stack, tiled=True), {"sar": "power", "target": "vegetation_loss"}

@@ -34,6 +34,9 @@ class LastingDeparture(Difference):
         facts = {"deviation": np.sqrt(watch.pooled).tolist()}
         return cls(watch, halo=surroundings.HALO, scale=NOISE_UNITS, facts=facts)
 
+    def ground(self, pixels: Pixels) -> Pixels:
+        return as_pair(pixels)
+
     def planes(self, pixels: Pixels) -> Floats:
         return missing_as_nan(pixels.values[-2:-1].copy(), pixels.valid)
 

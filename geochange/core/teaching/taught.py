@@ -47,7 +47,7 @@ class Describer:
         unit = (automatic.scale or noise_scale(histogram)).gap
         unit = max(unit, decision.mixture.changed.mean - decision.mixture.unchanged.mean) or 1.0
         threshold = histogram.quantile(0.999) + unit / 2 if decision.threshold is None else decision.threshold
-        raw = cls(automatic, threshold, unit, Colours.of(sample, recipe))
+        raw = cls(automatic, threshold, unit, Colours.of([*map(automatic.ground, sample)], recipe))
         step, parts = max(histogram.total // _ANCHOR_PIXELS, 1) | 1, []
         for window in sample:
             seen = raw.seen(raw.planes(_copy(window)))
@@ -63,7 +63,7 @@ class Describer:
 
     def planes(self, pixels: Pixels) -> Floats:
         """The automatic planes, then the colours, then each pixel's row and column."""
-        colours, places = self.colours.planes(pixels), np.indices(pixels.valid.shape, np.float32)
+        colours, places = self.colours.planes(self.automatic.ground(pixels)), np.indices(pixels.valid.shape, np.float32)
         places += np.array([pixels.top, pixels.left], np.float32)[:, None, None]
         return missing_as_nan(np.concatenate([self.automatic.planes(pixels), colours, places]), pixels.valid)
 
