@@ -101,6 +101,9 @@ class Clouds:
         # Thick cloud covers the haze and the season that the offsets stand for, so its colour is taken without them.
         tint = self.radiometry.offset - self.radiometry.offset.mean()
         colour = rise - np.float32((2 * date - 1) * tint / self.unit)[:, None]  # type: ignore[index]
+        # It also covers the blue of the air above dark ground, so its own colour can be whiter than its rise.
+        own_colour = own - (date * self.radiometry.offset / self.unit).astype(np.float32)[:, None]
+        is_white = np.maximum(own_colour[nir - 1], own_colour[-1] * has_swir) < _NEUTRAL * own_colour[0]
         reddest = np.maximum(colour[nir - 1], colour[-1] * has_swir)
         pale = (least_rise > _THIN_RISE) & (reddest < _TINTED * colour[0]) & (2 * own[nir] > own[nir - 1])
         icy, thick = (
@@ -117,7 +120,7 @@ class Clouds:
         dim &= (own[nir + 1 : nir + 2] > own[nir - 1] * _DIMMED).all(axis=0)  # and its short wave, which water takes
         kinds = {
             _BRIGHT << date: pale & thick & ~icy,
-            _WHITE: pale & (reddest < _NEUTRAL * colour[0]),
+            _WHITE: pale & ((reddest < _NEUTRAL * colour[0]) | (thick & is_white)),
             _THIN: pale & ~thick,
             SNOW: pale & thick & (own[0] > np.where(icy, _SNOW_LEVEL, _DAZZLING)),
             _DIM << date: dim,
