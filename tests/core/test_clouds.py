@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from detecting import run, window
-from landscapes import ASH, CLOUD, NAMES, ROOF, SILT, SNOW, covered, disc, landscape, seen, shaded
+from landscapes import ASH, CLOUD, FOREST, NAMES, ROOF, SILT, SNOW, covered, disc, landscape, seen, shaded
 
 PATCH, FAR = disc(80, 90, 30), disc(180, 220, 25)
 
@@ -64,3 +64,10 @@ def test_the_halo_covers_all_that_setting_aside_depends_on():
     for left in range(30, 150, 20):
         part = found.difference.of(window(*dates, None, 70 - halo, left - halo, 20 + 2 * halo))
         np.testing.assert_allclose(part[halo:-halo, halo:-halo], found.image[70:90, left : left + 20], rtol=1e-4)
+
+
+def test_a_cloud_is_set_aside_over_ground_that_the_air_makes_blue():
+    air = np.array([900, 500, 250, 100, 0, 0])[:, None, None]
+    ground = landscape(covers=(FOREST, FOREST * 1.2)) + air
+    mask = run(*seen(ground, covered(ground, CLOUD, PATCH, blur=2)), bands=NAMES).mask
+    assert (mask[PATCH] == 255).mean() > 0.95

@@ -134,3 +134,10 @@ def test_extreme_values_of_a_ready_made_image_do_not_hide_its_change(extremes):
     wild = ELSEWHERE if extremes == "a lake" else rng.random(SHAPE) < 0.02
     image += wild * (5000 if extremes == "a lake" else 2000 * rng.standard_cauchy(SHAPE))
     assert kappa(run_given(image).mask[~wild], FIRE[~wild]) > 0.95
+
+
+def test_a_mean_of_many_days_lets_radar_see_a_fainter_change():
+    before, _, truth = radar(decibels=-2.5, looks=45)
+    after = radar(decibels=-2.5).after
+    once, averaged = (kappa(run(before, after, sar="power", days=days).mask, truth) for days in ((1, 1), (9, 1)))
+    assert averaged > max(once, 0.85)

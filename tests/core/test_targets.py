@@ -88,3 +88,12 @@ def test_a_lake_is_no_radar_flood():
     before, after, lake = radar(changed=0.3, decibels=0)
     dates = (np.where(lake, date / 30, date) for date in (before, after))
     assert run(*dates, target="flood", sar="power").mask.mean() < 0.002
+
+
+def test_a_narrow_river_inside_a_radar_flood_is_unchanged():
+    before, after, flood = radar(changed=0.5, decibels=-13)
+    river = np.s_[:, 100:105]
+    before[0][river] = after[0][river] = before[0][river] / 20
+    mask = run(before, after, target="flood", sar="power").mask
+    assert flood[river].mean() > 0.2
+    assert mask[river].mean() < 0.1
