@@ -8,7 +8,7 @@ import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import rasterio
@@ -42,7 +42,8 @@ _FORCED = {
 _USER_SETTING = re.compile(r"(GDAL|CPL|VSI|GTIFF|AWS|AZURE|GS|OSS|SWIFT)_")
 _OF_THIS_MACHINE = re.compile(r"GDAL_(DATA|DRIVER_PATH|CACHEMAX|CURL_CA_BUNDLE)|CPL_TMPDIR")
 _REMOTE = re.compile(r"(https?|ftp|s3|gs|az)://|/vsi(curl|s3|gs|az|adls|oss|swift)", re.IGNORECASE)
-_resizing = threading.Lock()
+_NETCDF = re.compile(r"^netcdf:|\.(nc4?|cdf)\b", re.IGNORECASE)
+_resizing, _netcdf = threading.Lock(), threading.RLock()
 
 
 def _redact_record(record: logging.LogRecord) -> bool:
@@ -126,11 +127,16 @@ def opened(path: str, settings: dict[str, str]) -> Iterator[DatasetReader]:
         yield dataset
 
 
+def in_turn(*names: str) -> AbstractContextManager[object]:
+    """Handles on one netCDF file share the library's buffer, so two threads at once can get each other's pixels."""
+    return _netcdf if any(map(_NETCDF.search, names)) else nullcontext()
+
+
 @contextmanager
 def reading(path: str, settings: dict[str, str], stage: str) -> Iterator[None]:
     """Applies the settings, and words GDAL's failure to open or read (the `stage`) as an `InputError`."""
     try:
-        with applied(settings):
+        with in_turn(path), applied(settings):
             yield
     except Exception as error:
         if not is_gdal_error(error):

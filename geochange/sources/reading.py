@@ -14,7 +14,7 @@ from rasterio.io import DatasetReader
 from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.sources.aliases import alias
-from geochange.sources.gdal import more_block_cache, reading
+from geochange.sources.gdal import in_turn, more_block_cache, reading
 from geochange.sources.raster import Raster, Stored
 from geochange.sources.remote import concurrently, forget
 from geochange.sources.signatures import refuse_changed, refuse_other_copy
@@ -57,7 +57,7 @@ def _read(read: Read) -> None:
     for retries_left in reversed(range(1 + _RETRIES * raster.is_remote)):
         began = time.monotonic()
         try:
-            with handles.borrowed(raster) as dataset:
+            with in_turn(*raster.files), handles.borrowed(raster) as dataset:
                 return raster.read_into(read.out, dataset, read.indexes, read.window)
         except InputError:
             if not retries_left or time.monotonic() - began > _QUICKLY:

@@ -182,7 +182,8 @@ def test_a_file_with_a_time_axis(tmp_path, variables, ending):
         to_zarr(path, path := tmp_path / "cube.zarr")
     pair = geochange.open_pair({"path": path, "date": "2024-06-01/2024-06-30"}, {"path": path, "date": "2024-08-10"})
     order = [variables.index(name) for name in pair.band.values] if len(variables) > 1 else [0]
-    np.testing.assert_array_equal(pair["before"], median(stack[:3, order]) / 2)
+    for _ in range(20):  # threads that read one netCDF file at once would mix their pixels, now and then
+        np.testing.assert_array_equal(pair["before"].compute(), median(stack[:3, order]) / 2)
     np.testing.assert_array_equal(pair["after"], stack[3, order] / 2)
     plan = make_plan(build_job({"before": path, "after": path}))
     assert path in plan.local_inputs or plan.fingerprint is None
