@@ -181,6 +181,8 @@ def refuse_incomparable(job: Job, before: Scene, after: Scene) -> None:
                 f"{band.raster.label} is named like a radar image, and a file does not say its unit.\n"
                 "Give it with --sar amplitude, --sar power or --sar db (sar: in a pipeline)."
             )
+    if job.sar and "nir" in before.common_names:
+        raise InputError(f"{before.label} has a near-infrared band, so it is not radar. Leave out --sar (sar:).")
     one_signed_value = job.sar or job.target or job.difference.method == "index" or len(before.bands) == 1
     if (job.difference.direction != "both" or job.decision.delta) and not one_signed_value:
         key = "decision.delta" if job.decision.delta else "direction"

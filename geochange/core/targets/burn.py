@@ -17,6 +17,7 @@ _FALL_BESIDE_DNBR = 3  # the most that the fall adds, times dNBR: a shadow dims 
 # Harvest, clearing and drying lay reddish ground bare. Rises of the red are shares of the near infrared before.
 _ASH_RISE, _SMOKE_RISE = 0.025, 0.1  # what ash explains, and smoke where there is no blue band to measure it by
 _BARE_SOIL = 5  # what any further rise takes away
+_SOIL_BLUE = 0.3  # the blue of soil, as a share of its short wave
 _LEAST_SWIR = 0.3  # the share of its short-wave light that even black ash keeps, and water does not
 
 
@@ -28,6 +29,7 @@ class Burn(OpticalScore):
     swir2: int
     red: int | None
     blue: int | None
+    swir1: int | None
 
     unit = 0.3
     drift = -0.1, 0.07
@@ -39,16 +41,30 @@ class Burn(OpticalScore):
         score = self.index(before) - self.index(after)
         score += np.minimum(normalised_difference(before[self.nir], after[self.nir]), _FALL_BESIDE_DNBR * score)
         if self.red is not None:
-            smoke = (
-                _SMOKE_RISE * before[self.nir] if self.blue is None else (after[self.blue] - before[self.blue]).clip(0)
-            )
+            smoke = self._smoke(before, after)
             score -= _BARE_SOIL * ((after[self.red] - before[self.red] - smoke) / before[self.nir] - _ASH_RISE).clip(0)
         np.minimum(score, 2 * (after[self.swir2] / np.abs(before[self.swir2]) - _LEAST_SWIR), out=score)
         return score
 
+    def _smoke(self, before: Floats, after: Floats) -> Floats:
+        """The rise of the blue, less what bare soil explains: that brightens the short wave too, and smoke does not."""
+        if self.blue is None:
+            allowed: Floats = _SMOKE_RISE * before[self.nir]
+            return allowed
+        rise: Floats = after[self.blue] - before[self.blue]
+        if self.swir1 is not None:
+            rise -= _SOIL_BLUE * (after[self.swir1] - before[self.swir1]).clip(0)
+        return rise.clip(0)
+
 
 def score_for(names: Sequence[str]) -> Burn:
-    return Burn(names.index("nir"), names.index("swir2"), position(names, "red"), position(names, "blue"))
+    return Burn(
+        names.index("nir"),
+        names.index("swir2"),
+        position(names, "red"),
+        position(names, "blue"),
+        position(names, "swir1"),
+    )
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:

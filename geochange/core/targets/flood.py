@@ -23,7 +23,8 @@ _DRY_LAND = 0.7  # the quantile of the earlier date that stands for it
 _DARKNESS = 0.1  # what darkness counts beside the water index
 _BRIGHTNESS = 0.5  # and what brightness counts against it: cloud and white roofs have an index near 0 too
 _SOFTENING = 0.05  # of dry land's brightness: in black water the ratio of two bands is noise
-_DAMP = 0.3  # the wetness under 0 at which ground begins to look like water
+# The wetness under 0 at which ground begins to look like water. In the near infrared, char comes closer to it.
+_DAMP = {"swir1": 0.3, "nir": 0.1}
 _WAS_WET = 0.1  # what the earlier wetness takes away, short of having been water
 _RISE = 0.9  # the most that the score can be, as a share of the rise in wetness
 _FALL = 0.55  # in radar, the weight of the fall. The rest goes to how far the later date lies under dry land.
@@ -41,6 +42,7 @@ class OpticalFlood(OpticalScore):
     green: int
     infrared: int
     land: float
+    damp: float
 
     unit = 0.3
     drift = -0.1, 0.2
@@ -58,7 +60,7 @@ class OpticalFlood(OpticalScore):
 
     def __call__(self, before: Floats, after: Floats) -> Floats:
         was, now = self.wetness(before), self.wetness(after)
-        score: Floats = np.minimum(now + _DAMP - _WAS_WET * (was + 1), _RISE * (now - was))
+        score: Floats = np.minimum(now + self.damp - _WAS_WET * (was + 1), _RISE * (now - was))
         return score
 
 
@@ -84,7 +86,10 @@ def score_for(names: Sequence[str], points: Points) -> OpticalFlood:
     infrared = position(names, "swir1", "nir")
     assert infrared is not None
     return OpticalFlood(
-        names.index("green"), infrared, abs(float(np.quantile(points.values[infrared], _DRY_LAND))) + TINY
+        names.index("green"),
+        infrared,
+        abs(float(np.quantile(points.values[infrared], _DRY_LAND))) + TINY,
+        _DAMP[names[infrared]],
     )
 
 
@@ -103,7 +108,7 @@ class PermanentWater:
         backscatter = Backscatter.of(sample, recipe.sar)
         # The fixed limit serves where the sea is most of the scene. Uncalibrated values lie far above it.
         fixed = np.mean([_OPEN_WATER.get(name, -np.inf) for name in recipe.bands] or -np.inf)
-        return cls(None, backscatter, max(_dry_land(backscatter.points(sample)) - _UNDER_LAND, float(fixed)))
+        return cls(None, backscatter, max(dry_land(backscatter.points(sample)) - _UNDER_LAND, float(fixed)))
 
     def __call__(self, pixels: Pixels) -> Flags:
         if self.optical:
@@ -129,7 +134,7 @@ class RadarFloodEvent(RadarEvent):
         return np.minimum(magnitude, NOISE_UNITS.noise, out=magnitude, where=is_water), None
 
 
-def _dry_land(points: Points) -> float:
+def dry_land(points: Points) -> float:
     return float(np.quantile(points.values[: points.bands_before].mean(axis=0), _DRY_LAND))
 
 
@@ -139,7 +144,7 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
         return OpticalEvent.fitted(score_for(recipe.bands, points), points, recipe)
     backscatter = Backscatter.of(sample, recipe.sar)
     points = backscatter.points(sample)
-    event = RadarFloodEvent.fitted(RadarFlood(_dry_land(points)), backscatter, points, recipe)
+    event = RadarFloodEvent.fitted(RadarFlood(dry_land(points)), backscatter, points, recipe)
     # The event's planes are amplitudes, whatever the files hold.
     water = replace(PermanentWater.of(sample, recipe), backscatter=replace(backscatter, unit="amplitude"))
     return replace(event, is_permanent=water)

@@ -11,6 +11,7 @@ from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import draw_points
 from geochange.core.recipe import Recipe
 from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent, Score, normalised_difference
+from geochange.core.targets.flood import dry_land
 
 INDICES = {"NDVI": ("red", "nir")}
 
@@ -18,7 +19,7 @@ INDICES = {"NDVI": ("red", "nir")}
 _BARE = 0.25  # ground under it has no vegetation to lose
 _GREEN = 0.6  # ground above it has kept its canopy, however much that has faded
 # Decibels:
-_OPEN_WATER = 8.0  # a fall beyond it is a flood: felled ground stays rough
+_OPEN_WATER = 8.0  # a fall beyond it, or to this far under dry land, is a flood: felled ground stays rough
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,9 @@ class OpticalLoss(OpticalScore):
 
 @dataclass(frozen=True, eq=False)
 class RadarLoss(Score):
-    """The fall of backscatter, as a mean of the polarisations."""
+    """The fall of backscatter, as a mean of the polarisations. `land` is that of dry land."""
+
+    land: float
 
     unit = 2.5
     drift = -1.5, 1.0
@@ -52,13 +55,15 @@ class RadarLoss(Score):
     def __call__(self, before: Floats, after: Floats) -> Floats:
         fall = (before - after).mean(axis=0)
         score: Floats = np.minimum(fall, _OPEN_WATER + 3 * (_OPEN_WATER - _OPEN_WATER / 8 - fall))
+        np.minimum(score, 2 * (after.mean(axis=0) - self.land + _OPEN_WATER), out=score)
         return score
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     if recipe.sar:
         backscatter = Backscatter.of(sample, recipe.sar)
-        return RadarEvent.fitted(RadarLoss(), backscatter, backscatter.points(sample), recipe)
+        points = backscatter.points(sample)
+        return RadarEvent.fitted(RadarLoss(dry_land(points)), backscatter, points, recipe)
     points, names = draw_points(sample), recipe.bands
     if points.bands_before > 1:
         return OpticalEvent.fitted(OpticalLoss((names.index("red"), names.index("nir"))), points, recipe)
