@@ -17,7 +17,7 @@ _FALL_BESIDE_DNBR = 3  # the most that the fall adds, times dNBR: a shadow dims 
 # Harvest, clearing and drying lay reddish ground bare. Rises of the red are shares of the near infrared before.
 _ASH_RISE, _SMOKE_RISE = 0.025, 0.1  # what ash explains, and smoke where there is no blue band to measure it by
 _BARE_SOIL = 5  # what any further rise takes away
-_SOIL_BLUE = 0.3  # the blue of soil, as a share of its short wave
+_DRYING, _SOIL_BLUE = 1.5, 0.5  # the gain in the short wave that drying explains, and the blue that soil adds beyond it
 _LEAST_SWIR = 0.3  # the share of its short-wave light that even black ash keeps, and water does not
 
 
@@ -53,7 +53,7 @@ class Burn(OpticalScore):
             return allowed
         rise: Floats = after[self.blue] - before[self.blue]
         if self.swir1 is not None:
-            rise -= _SOIL_BLUE * (after[self.swir1] - before[self.swir1]).clip(0)
+            rise -= _SOIL_BLUE * (after[self.swir1] - _DRYING * before[self.swir1]).clip(0)
         return rise.clip(0)
 
 
