@@ -115,7 +115,9 @@ def test_every_output_is_the_local_one_to_the_bit(files, client, remote, tmp_pat
 
 
 def test_a_scheduler_file_names_the_cluster(files, local, client, tmp_path):
-    client.write_scheduler_file(str(tmp_path / "scheduler.json"))
+    # As a scheduler writes it on starting. Client.write_scheduler_file adds the metrics of busy workers,
+    # which JSON cannot always hold.
+    (tmp_path / "scheduler.json").write_text(json.dumps(client.scheduler_info() | {"workers": {}}))
     before = tasks_run(client)
     run(files, tmp_path / "m.tif", {"scheduler": tmp_path / "scheduler.json"})
     assert tasks_run(client) > before
