@@ -79,9 +79,12 @@ class Magnitude:
 
     def _combine(self, mapped: Floats, out: Floats) -> None:
         residual, (along, cover, later_cover) = mapped[:-3], mapped[-3:]
-        np.sqrt(np.einsum("bp,bp->p", residual, residual, out=out), out=out)
-        out += np.maximum(along, 0, out=along)  # never less, or the main kind of change would hide its opposite
-        np.power(out, _power(len(residual)), out=out)
+        cv2.sqrt(np.einsum("bp,bp->p", residual, residual, out=out), out)
+        out += along.clip(0, np.inf, out=along)  # never less, or the main kind of change would hide its opposite
+        if (power := _power(len(residual))) == 1 / 2:
+            cv2.sqrt(out, out)  # several times as quick
+        else:
+            np.power(out, power, out=out)
         # The calmer of the two: ash is a restless cover too, but the forest before it was not.
         out /= np.minimum(cover, later_cover, out=cover).clip(*_COVER_NOISE, out=cover)
         if self.sign:  # a move the other way looks like noise

@@ -19,7 +19,7 @@ def with_surroundings(magnitude: Floats, valid: Flags, *, likeness: float = 0.5,
     """Overwrites `magnitude`. `likeness` is that of unchanged ground. An image that `is_smooth` needs no near blur."""
     smoother = Smoother(valid)
     near = magnitude if is_smooth else smoother.gaussian(magnitude, _NEAR_SIGMA)
-    pull = smoother.square(np.minimum(near, np.float32(_WIDE_CAP)), _WIDE_RADIUS)
+    pull = smoother.square(near.clip(-np.inf, _WIDE_CAP), _WIDE_RADIUS)
     share = float(np.interp(likeness, (0, 1), _WIDE_SHARE))
     cv2.addWeighted(near, 1 - share, pull, share, 0, dst=pull)
     pull -= magnitude

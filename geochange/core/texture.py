@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -44,11 +45,18 @@ class Texture:
     def stress(self, greys: Floats, valid: Flags) -> Floats:
         """The factor on each pixel's magnitude, from the (2, row, col) planes that `grey` gave. Bytes make it quick."""
         inner = None if valid.all() else cv2.erode(valid.view(np.uint8), np.ones((3, 3), np.uint8))
-        logarithms = []
+        means = []
         for grey in greys:
             detail = cv2.convertScaleAbs(cv2.filter2D(grey, -1, _DETAIL), alpha=_STEPS)
             if inner is not None:
                 detail *= inner
-            logarithms.append(cv2.LUT(cv2.blur(detail, (2 * _RADIUS + 1,) * 2), _LOGARITHMS))
-        factors = (np.exp(np.arange(256) / _LOG_STEPS) / _USUAL_RATIO) ** self.power
-        return np.asarray(cv2.LUT(cv2.absdiff(*logarithms), factors.astype(np.float32)), np.float32)
+            means.append(cv2.blur(detail, (2 * _RADIUS + 1,) * 2))
+        return np.asarray(cv2.LUT(cv2.merge(means).view(np.uint16), _factors(self.power)), np.float32)
+
+
+@lru_cache(maxsize=8)
+def _factors(power: float) -> Floats:
+    """The factor for each pair of bytes, the two dates' textures, so that a pixel takes one look-up."""
+    factors = (np.exp(np.arange(256) / _LOG_STEPS) / _USUAL_RATIO) ** power
+    ratios = np.abs(_LOGARITHMS[:, None].astype(np.int16) - _LOGARITHMS)
+    return np.asarray(factors.astype(np.float32)[ratios.ravel()])
