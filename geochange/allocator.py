@@ -9,19 +9,24 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
 _LARGEST_REUSED = 31 << 20
 
 
+def _set(option: int, value: int) -> None:
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        set_option(option, value)
+
+
 @functools.cache
 def keep_freed_memory() -> None:
-    """For a process that is ours to set: the command line's, or a cluster's worker."""
-    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
-        set_option(_MMAP_THRESHOLD, _LARGEST_REUSED)
-        set_option(_TRIM_THRESHOLD, 128 << 20)
-        set_option(_ARENA_MAX, os.cpu_count() or 1)  # or each thread that waits for a server keeps its own
+    """glibc would learn much the same limits by itself, but not in any process that descends from a dask cluster's.
+
+    dask leaves `MALLOC_TRIM_THRESHOLD_` in the environment, under which a run takes twice as long.
+    """
+    _set(_MMAP_THRESHOLD, _LARGEST_REUSED)
+    _set(_TRIM_THRESHOLD, 2 * _LARGEST_REUSED)
 
 
-@functools.cache
-def expect_large_arrays() -> None:
-    """For the library, which sets nothing. Once a large block is freed, glibc reuses all that are smaller."""
-    bytes(_LARGEST_REUSED)
+def share_freed_memory() -> None:
+    """For a process that is ours alone. Otherwise each thread that waits for a server keeps a heap of its own."""
+    _set(_ARENA_MAX, os.cpu_count() or 1)
 
 
 def return_freed_memory() -> None:

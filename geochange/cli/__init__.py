@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from geochange.allocator import keep_freed_memory
+from geochange.allocator import keep_freed_memory, share_freed_memory
 from geochange.errors import GeochangeError, PipelineError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -55,6 +55,7 @@ def _tune_process() -> None:
     # Start-up makes many objects and next to no garbage; searching them for cycles is a tenth of a small run.
     gc.set_threshold(200_000)
     keep_freed_memory()
+    share_freed_memory()
 
 
 def _run(stops: list[int]) -> int:

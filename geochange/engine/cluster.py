@@ -33,7 +33,7 @@ class Cluster(Runner):
     What a later pass needs stays on the workers, as futures.
     """
 
-    block_bytes = remote_block_bytes = 64 << 20
+    block_bytes = 64 << 20
 
     def __init__(self, client: Client, local: Threads) -> None:
         super().__init__(local.observer)

@@ -33,7 +33,6 @@ class Runner(ABC):
     """The one block loop. `block_bytes` is how much of the inputs suits one task."""
 
     block_bytes: int
-    remote_block_bytes: int
 
     def __init__(self, observer: Observer | None = None) -> None:
         self.observer, self._stopped = observer or Observer(), threading.Event()
@@ -75,7 +74,7 @@ class Runner(ABC):
 class Threads(Runner):
     """Blocks are taken row by row. What waits for the next row, or for the next pass, waits in a scratch file."""
 
-    block_bytes, remote_block_bytes = 32 << 20, 16 << 20  # more threads read from a server, and hold a block each
+    block_bytes = 16 << 20
 
     def __init__(self, threads: int | None = None, observer: Observer | None = None) -> None:
         super().__init__(observer)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import threading
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -104,13 +103,12 @@ def culled(graph: Mapping[Any, Any], keys: Sequence[Any]) -> dict[Any, Any]:
 
 class _Call:
     def __init__(self, work: Work) -> None:
-        self._work, self._version, self._client = work, version.VERSION, os.getpid()
+        self._work, self._version = work, version.VERSION
 
     def __call__(self, *needs: Any) -> Pieces:
         if self._version != version.VERSION:  # a worker that joined after the cluster was checked
             raise ClusterError(f"A worker has geochange {version.VERSION}, not {self._version}. Install the same one.")
-        if os.getpid() != self._client:  # on a worker, which dask sets to give memory back at once
-            keep_freed_memory()
+        keep_freed_memory()  # on a worker, dask has it given back at once
         with single_threaded:
             try:
                 return self._work(*needs)

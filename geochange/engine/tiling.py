@@ -44,9 +44,8 @@ class Tiling:
         # Blocks that hold whole tiles, or whole strips, share none with their neighbours.
         tile = [max(group.raster.tile[axis] / group.placement.ratio for group in groups) for axis in (0, 1)]
         height, width = _whole((min(tile[0], extent.bottom), min(tile[1], extent.right, WIDEST_STRIP)), cell)
-        budget = runner.remote_block_bytes if any(group.raster.is_remote for group in groups) else runner.block_bytes
-        if any(group.raster.is_compound for group in groups):  # its sources' tiles lie anywhere: large blocks cut fewer
-            budget = _BLOCK_BYTES
+        # The tiles of a VRT's sources lie anywhere, and large blocks cut fewer of them.
+        budget = _BLOCK_BYTES if any(group.raster.is_compound for group in groups) else runner.block_bytes
         most = min(_BLOCK_PIXELS, budget / weight, extent.size / (4 * runner.threads))
         while 2 * height * width <= most:
             widen = width <= height and width < extent.right

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from geochange.allocator import expect_large_arrays
+from geochange.allocator import keep_freed_memory
 from geochange.config.inputs import is_scene_list
 from geochange.config.load import build_job, load_pipeline
 from geochange.config.schema import Job
@@ -267,14 +267,14 @@ def run(
     One pair gives its `Summary` or raises. A batch gives a `Summary` or a `Failure` for each pair.
     """
     allow_plain_images()
-    expect_large_arrays()
+    keep_freed_memory()
     return run_pipeline(load_pipeline(pipeline, [set] if isinstance(set, str) else set), Observer(), overwrite)
 
 
 def _plan(arguments: Mapping[str, Any], *, comparing: bool = True) -> Plan:
     """From the arguments of a call, by name. An array can stand wherever a date's path can."""
     allow_plain_images()
-    expect_large_arrays()
+    keep_freed_memory()
     keys = {key: value for key, value in arguments.items() if key in Job.model_fields and value is not None}
     keys, arrays = keys | arguments["keys"], {}
     for role in ("before", "after", "image", "scenes"):
