@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
 
+from geochange.assess.example_ground import ExampleGround
 from geochange.config.locations import with_encoded_query
 from geochange.core.accuracy import CLASSES
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED, Bytes, Flags
 from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.outputs.class_tag import tagged_classes
-from geochange.outputs.example_tag import tagged_examples
 from geochange.sources.gdal import opened, reading, small_block_cache
 from geochange.sources.raster import Raster, read_header
 from geochange.sources.signatures import local_files
@@ -41,7 +41,7 @@ class ClassMap:
         self._indexes = [1, *(n + 1 for n, band in enumerate(raster.bands) if n and not band.tagged_alpha)]
         self._nodata, self._changed = raster.bands[0].nodata, CHANGED
         self.classes = tagged_classes(dataset.tags())
-        self.examples = tagged_examples(dataset.tags())
+        self.examples = ExampleGround.tagged(dataset.tags())
         self.names = ("unchanged", *(one.name for one in self.classes)) if self.classes else CLASSES
         self.changes = [n + 1 for n, one in enumerate(self.classes) if one.is_change] or [CHANGED]
         if len(self._indexes) not in (1, 3):  # a picture may hold the one map three times

@@ -11,6 +11,7 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from geochange.assess.example_ground import ExampleGround
 from geochange.assess.labels import Labels
 from geochange.assess.points import LAYER_SUFFIXES, read_points
 from geochange.config.secrets import redact
@@ -19,13 +20,14 @@ from geochange.cube.grids.aoi import placed_each
 from geochange.cube.grids.features import Features, polygons_in
 from geochange.cube.grids.overlap import ground_to_pixels
 from geochange.errors import InputError
-from geochange.grid import Grid
+from geochange.grid import Grid, Window
 from geochange.sources.aliases import alias
 from geochange.sources.gdal import applied
 from geochange.sources.vectors import LAYER, vector_in
 
 MOST_EXAMPLES = 2000
 _POLYGON_PIXELS = 24  # the most that are taken of one polygon
+_FINEST = 0.01  # pixels; the detail of an outline that a map's tag keeps
 _LATTICES = (8, 32, 128)  # the points along each side of its box that are tried, until enough lie inside
 
 
@@ -40,18 +42,29 @@ class _Drawn:
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """`pixels` is (2, pixel): rows and columns, in order. `owners` are positions in `places`, `changed` and `is_point`.
+    """`pixels` is (2, pixel): rows and columns, in order. `owners` are positions in `places`, `changed` and `shapes`.
 
-    `skipped` gives the reason for each example that has no pixel, by that position.
+    `skipped` gives the reason for each example that has no pixel, by that position. Shapes are in pixels.
     """
 
     label: str
     places: list[str]
     changed: Flags
-    is_point: Flags
+    shapes: NDArray[np.object_]
     pixels: NDArray[np.intp]
     owners: NDArray[np.intp]
     skipped: dict[int, str]
+
+    @property
+    def is_point(self) -> Flags:
+        return np.asarray(shapely.get_dimensions(self.shapes) == 0)
+
+    def ground(self, frame: Window) -> ExampleGround:
+        """What they cover, in a map that is this window of the grid."""
+        used = self.shapes[np.unique(self.owners)]
+        polygons = shapely.transform(used[shapely.area(used) > 0], lambda places: places - (frame.left, frame.top))
+        texts = shapely.to_wkt(shapely.simplify(polygons, _FINEST), rounding_precision=3)
+        return ExampleGround((self.pixels.T - (frame.top, frame.left)).tolist(), sorted(texts))
 
     def keeping(self, flags: Flags, reason: str) -> Examples:
         """With those pixels alone. An example that loses all of its own is skipped for the `reason`."""
@@ -75,17 +88,16 @@ def read_examples(name: str, grid: Grid) -> Examples:
     order = np.lexsort(pixels[::-1])  # so that the order of the file does not matter
     changed, shapes = np.array([one.reference == CHANGED for one in drawn]), np.array([one.shape for one in drawn])
     shapes[list(skipped)] = None
-    places, is_point = [one.place for one in drawn], shapely.get_dimensions(shapes) == 0
-    examples = Examples(label, places, changed, is_point, pixels[:, order], owners[order], skipped)
-    return examples.keeping(~_contradicted(examples, shapes), "contradictory")
+    examples = Examples(label, [one.place for one in drawn], changed, shapes, pixels[:, order], owners[order], skipped)
+    return examples.keeping(~_contradicted(examples), "contradictory")
 
 
-def _contradicted(examples: Examples, shapes: NDArray[np.object_]) -> Flags:
+def _contradicted(examples: Examples) -> Flags:
     """The pixels that are also given the other label, or lie in a polygon that has it."""
     changed, (rows, cols) = examples.changed[examples.owners], examples.pixels
     _, pixel = np.unique(rows * (cols.max(initial=0) + 1) + cols, return_inverse=True)
     flags: Flags = np.isin(pixel, np.intersect1d(pixel[changed], pixel[~changed]))
-    inside, owner = shapely.STRtree(shapes).query(shapely.points(cols + 0.5, rows + 0.5), "within")
+    inside, owner = shapely.STRtree(examples.shapes).query(shapely.points(cols + 0.5, rows + 0.5), "within")
     flags[inside[examples.changed[owner] != changed[inside]]] = True
     return flags
 

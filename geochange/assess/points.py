@@ -7,8 +7,10 @@ import math
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geochange.assess.labels import Labels
 from geochange.config.table import read_table
@@ -70,10 +72,10 @@ def read_points(path: Path, grid: Grid, labels: Labels | None = None) -> list[Po
     return points
 
 
-def _from_layer(path: Path, grid: Grid, labels: Labels) -> list[Point]:
+def read_layer(path: Path) -> tuple[str, dict[str, Any], NDArray[Any], NDArray[Any], list[NDArray[Any]]]:
+    """The name of the one layer of points, then its metadata, feature numbers, well-known binary and columns."""
     import pyogrio
     import pyogrio.raw
-    import shapely
 
     inner = alias(vector_in(str(path)))
     try:
@@ -82,9 +84,15 @@ def _from_layer(path: Path, grid: Grid, labels: Labels) -> list[Point]:
             layers = [_LAYER] if _LAYER in layers else layers
             if len(layers) != 1:
                 raise InputError(f"{path} has {len(layers)} layers of points. Save the sample in a file of its own.")
-            meta, numbers, shapes, columns = pyogrio.raw.read(inner, layer=layers[0], return_fids=True)
+            return layers[0], *pyogrio.raw.read(inner, layer=layers[0], return_fids=True)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise InputError(f"Cannot read the points in {path}: {error}") from None
+
+
+def _from_layer(path: Path, grid: Grid, labels: Labels) -> list[Point]:
+    import shapely
+
+    _, meta, numbers, shapes, columns = read_layer(path)
     fields = {name.lower(): column for name, column in zip(meta["fields"], columns, strict=True)}
     if "reference" not in fields:
         raise InputError(f"{path} has no field named reference. Add one. {labels.advice}.")

@@ -84,6 +84,19 @@ def read_table(
     return rows
 
 
+def with_cell(text: str, path: Path, required: Sequence[str], line: int, column: str, value: str) -> str:
+    """The text of a table, with `value` in that column of the row that starts on `line`. All other rows stay."""
+    delimiter, _, columns = _find_header(text, required, path)
+    lines, row = io.StringIO(text, newline="").readlines(), io.StringIO()
+    cells = next(reader := csv.reader(lines[line - 1 :], delimiter=delimiter, skipinitialspace=True))
+    cells += [""] * (len(columns) - len(cells))
+    cells[columns.index(column)] = value
+    last = lines[(end := line - 1 + reader.line_num) - 1]
+    csv.writer(row, delimiter=delimiter).writerow(cells)
+    new = row.getvalue().removesuffix("\r\n") + last[len(last.rstrip("\r\n")) :]
+    return "".join([*lines[: line - 1], new, *lines[end:]])
+
+
 def _column(cell: str) -> str:
     return re.sub(r"\s+", "_", cell.lower())
 

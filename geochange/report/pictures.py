@@ -32,10 +32,11 @@ def date_pictures(preview: Preview) -> Pictures:
     if preview.sar:
         dates = [_backscatter(date, preview.sar) for date in dates]
     if len(dates) == 2:
-        dates[1] = _matched(dates[1], dates[0], preview.mask == UNCHANGED)
-    low, span = _stretch(np.concatenate([_finite_sample(date) for date in dates], axis=1))
+        gain, offset = matching(_finite_sample(np.concatenate(dates), preview.mask == UNCHANGED))
+        dates[1] = dates[1] * gain + offset
+    low, span = stretch_of(np.concatenate([_finite_sample(date) for date in dates], axis=1))
     gamma = 1.0 if preview.sar else 0.75
-    before, *after = (_as_colour(np.clip((date - low) / span, 0, 1) ** gamma) for date in dates)
+    before, *after = (as_colour(np.clip((date - low) / span, 0, 1) ** gamma) for date in dates)
     return Pictures(before, after[0] if after else None, _caption([preview.bands[i] for i in chosen], preview.sar))
 
 
@@ -90,18 +91,20 @@ def _finite_sample(bands: Floats, where: Flags | bool = True) -> Floats:
     return bands.reshape(len(bands), -1)[:, places[:: places.size // _ENOUGH + 1]]
 
 
-def _matched(after: Floats, before: Floats, unchanged: Flags) -> Floats:
-    """After with the brightness of before on unchanged ground, so that a swipe shows change and not haze."""
-    sample = _finite_sample(np.concatenate([before, after]), unchanged)
-    if not sample.size:
-        return after
-    low, middle, high = np.percentile(sample, [10, 50, 90], axis=1).astype(np.float32)[..., None, None]
+def matching(unchanged: Floats) -> tuple[Floats | float, Floats | float]:
+    """The gain and offset that give after the brightness of before, so that a swipe shows change and not haze.
+
+    `unchanged` is (band, pixel), with the bands of before and then those of after.
+    """
+    if not unchanged.size:
+        return 1.0, 0.0
+    low, middle, high = np.percentile(unchanged, [10, 50, 90], axis=1).astype(np.float32)[..., None, None]
     (wanted, found), (target, origin) = np.split(high - low, 2), np.split(middle, 2)
     gain = np.divide(wanted, found, out=np.ones_like(found), where=(found > 0) & (wanted > 0))
-    return np.asarray((after - origin) * gain + target)
+    return gain, target - origin * gain
 
 
-def _stretch(sample: Floats) -> tuple[Floats, Floats]:
+def stretch_of(sample: Floats) -> tuple[Floats, Floats]:
     """Each band's black point and range. Ranges are drawn towards the widest, since equal contrast looks garish."""
     if not sample.size:
         sample = np.zeros((len(sample), 1), np.float32)
@@ -111,7 +114,7 @@ def _stretch(sample: Floats) -> tuple[Floats, Floats]:
     return low - 0.04 * span, 1.12 * span
 
 
-def _as_colour(levels: Floats) -> Bytes:
+def as_colour(levels: Floats) -> Bytes:
     if len(levels) < 3:
         levels = np.stack([levels[0], levels[-1], levels.min(axis=0)])
     picture: Bytes = np.moveaxis(np.nan_to_num(levels * 255 + 0.5), 0, -1).astype(np.uint8, order="C")

@@ -150,7 +150,7 @@ def estimate_from_samples(mask: str | Path, samples: str | Path, *, skip_unlabel
         labels.refuse_ambiguous(str(samples))
         places = np.array([[point.x for point in points], [point.y for point in points]])
         cols, rows = ground_to_pixels(places, source.grid.crs, source.grid)
-        _refuse_examples(samples, points, np.floor([rows, cols]), source)
+        refuse_examples(samples, points, np.floor([rows, cols]), source)
         areas = PixelAreas.of(source.grid)
         mapped, pixels, totals = _look_up(source, np.floor(rows), np.floor(cols), areas)
     if astray := [point for point, value in zip(points, mapped, strict=True) if value == NODATA]:
@@ -178,11 +178,11 @@ def estimate_from_samples(mask: str | Path, samples: str | Path, *, skip_unlabel
     return Survey(estimates, counts.tolist(), source.names, source.changes, totals, areas is not None, notes)
 
 
-def _refuse_examples(samples: Path, points: list[Point], pixels: NDArray[np.float64], source: ClassMap) -> None:
-    if taught := [point for point, pixel in zip(points, pixels.T, strict=True) if tuple(pixel) in source.examples]:
+def refuse_examples(samples: Path, points: list[Point], pixels: NDArray[np.float64], source: ClassMap) -> None:
+    if taught := [points[position] for position in np.flatnonzero(source.examples.holds(*pixels))]:
         raise InputError(
             f"{samples}: used as examples for {source.label}: {_places(taught)}.\nA map agrees with what taught it, "
-            "so they cannot judge it. Draw new points with `geochange sample`, or remove these if they are few."
+            "so they cannot judge it. Draw points with `geochange sample`, which avoids the examples."
         )
 
 

@@ -100,12 +100,10 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     sampler = Sampler(runner, decoder)
     with single_threaded:
         teacher = _teacher(plan, sampler)
-        sample, shift, difference, labeller = (
-            _learn_series(plan, sampler) if plan.job.scenes else _learn_pair(plan, sampler, teacher)
-        )
+        sample, shift, difference, labeller = learn_stages(plan, sampler, teacher)
         if teaching := teacher.teach(difference, sample) if teacher else None:
             difference = teaching.difference
-        centre = _centre(plan, difference, sample)
+        centre = centre_for(plan, difference, sample)
     cube = sample.cube
     del sample  # it would otherwise add to the peak of the pass
     if cube.grid.window.size > _LARGE_PIXELS:
@@ -168,10 +166,17 @@ def report_thumbnail(plan: Plan) -> Thumbnail:
     return Thumbnail(plan.frame, (*shown, *later))
 
 
+def learn_stages(
+    plan: Plan, sampler: Sampler, teacher: Teacher | None
+) -> tuple[Sample, Shift | None, Difference, Labeller]:
+    """The sample and what it teaches, before any examples correct it."""
+    return _learn_series(plan, sampler) if plan.job.scenes else _learn_pair(plan, sampler, teacher)
+
+
 def _learn_pair(
     plan: Plan, sampler: Sampler, teacher: Teacher | None
 ) -> tuple[Sample, Shift | None, Difference, Labeller]:
-    sample, shift = _aligned_sample(plan, sampler)
+    sample, shift = aligned_sample(plan, sampler)
     difference = _learn(plan, sample, teacher)
     if isinstance(difference, Mosaic):
         difference = _learn(plan, sample := sampler.denser(sample), teacher)
@@ -187,7 +192,7 @@ def _learn_series(plan: Plan, sampler: Sampler) -> tuple[Sample, None, Differenc
     return sample, None, difference, monitoring.labeller(plan, sample, difference)
 
 
-def _aligned_sample(plan: Plan, sampler: Sampler) -> tuple[Sample, Shift | None]:
+def aligned_sample(plan: Plan, sampler: Sampler) -> tuple[Sample, Shift | None]:
     sample = sampler.sample(plan.cube)
     shift = None if plan.job.image else measure_shift(sample.windows)
     if shift and shift.correction != (0, 0) and plan.job.coregister == "auto":
@@ -203,7 +208,7 @@ def _teacher(plan: Plan, sampler: Sampler) -> Teacher | None:
         return None
     from geochange.workflow.teaching import Teacher
 
-    return Teacher(plan.examples, plan.recipe, sampler)
+    return Teacher(plan.examples, plan.recipe, sampler.valid_pixels)
 
 
 def _learn(plan: Plan, sample: Sample, teacher: Teacher | None) -> Difference:
@@ -213,7 +218,7 @@ def _learn(plan: Plan, sample: Sample, teacher: Teacher | None) -> Difference:
         raise InputError(f"{' and '.join(date.label for date in plan.dates.values())}: {error}") from None
 
 
-def _centre(plan: Plan, difference: Difference, sample: Sample) -> float:
+def centre_for(plan: Plan, difference: Difference, sample: Sample) -> float:
     """Codes are finest about their centre. On a threshold that was given, no pixel can round across it."""
     if (given := plan.recipe.given_threshold) is not None:
         return given

@@ -48,7 +48,7 @@ class Order:
         targets, earlier = wanted, None
         if (mask := wanted.get("mask")) and (earlier := _written_as("mask", mask, fingerprint)):
             targets = {
-                key: path for key, path in wanted.items() if not _is_current(key, path, mask, earlier, fingerprint)
+                key: path for key, path in wanted.items() if not is_current(key, path, mask, earlier, fingerprint)
             }
             if "classes" in wanted.keys() - targets.keys():  # it may have been added after the mask was written
                 earlier = _written_as("classes", wanted["classes"], fingerprint) or earlier
@@ -100,7 +100,7 @@ def _written_as(key: str, raster: Path, fingerprint: str | None) -> Summary | No
     return None if is_another else earlier
 
 
-def _is_current(key: str, path: Path, mask: Path, earlier: Summary, fingerprint: str | None) -> bool:
+def is_current(key: str, path: Path, mask: Path, earlier: Summary, fingerprint: str | None) -> bool:
     """Whether `path` is this job's."""
     if key in LAYERS:
         return key == "mask" or _written_as(key, path, fingerprint) is not None

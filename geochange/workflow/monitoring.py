@@ -90,7 +90,9 @@ def pixel_histories(measured: Measured, thumbnails: Mapping[str, NDArray[Any]], 
         split = int(np.searchsorted(days, day_of(watched.readers[0])))
         earlier, later = views.during(slice(split)), views.during(slice(split, None))
         curve = np.linspace(days[0], days[-1], 300).round()
-        name, (observed, expected) = _shown(plan, views.values[..., 0], watch.seasons(earlier).on(curve)[..., 0])
+        name, (observed, expected) = telling_quantity(
+            plan, views.values[..., 0], watch.seasons(earlier).on(curve)[..., 0]
+        )
         began = float(watch.departure(earlier, later).day[0]) if label == CHANGED else None
         clear = views.seen[:, 0]
         histories.append(
@@ -99,7 +101,7 @@ def pixel_histories(measured: Measured, thumbnails: Mapping[str, NDArray[Any]], 
     return histories
 
 
-def _shown(plan: Plan, *series: NDArray[Any]) -> tuple[str, list[NDArray[Any]]]:
+def telling_quantity(plan: Plan, *series: NDArray[Any]) -> tuple[str, list[NDArray[Any]]]:
     """One number for each time of (band, time) values: the index that tells most, or else the mean of the bands."""
     names = plan.recipe.bands
     indices = {"NDVI": ("nir", "red"), "NBR": ("nir", "swir2"), "MNDWI": ("green", "swir1"), "NDWI": ("green", "nir")}

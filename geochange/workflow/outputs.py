@@ -13,7 +13,6 @@ from geochange.engine.classifying import Finished
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
 from geochange.outputs.class_tag import class_tag
-from geochange.outputs.example_tag import example_tag
 from geochange.outputs.layers import LAYERS, layer_of
 from geochange.outputs.polygons import PolygonWriter
 from geochange.outputs.staging import Staging
@@ -67,7 +66,7 @@ def draft_outputs(
         summary = summarise(fitted, tally)
         tags = provenance.tags(plan.job, summary, fingerprint)
         if teaching := fitted.measured.teaching:
-            tags |= example_tag(teaching.clicks, plan.frame)
+            tags |= teaching.used.ground(plan.frame).tags()
         for done, (key, raster) in enumerate(rasters.items()):
             observer.advanced("write", done, len(targets))
             raster.finish(tags | (class_tag(classes) if key == "classes" else {}), min(runner.threads, CPU_COUNT))

@@ -17,6 +17,10 @@ from geochange.outputs.staging import Staging
 
 MAX_POINTS = 100_000
 _CANDIDATES = 20  # pixels drawn evenly for each point, which is then chosen among them by area
+_AVOIDS_POLYGONS = (
+    "No point lies in a polygon that was an example. The estimates take that ground to be mapped as well as the rest, "
+    "so keep such polygons small."
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ def draw_sample(
                 f"Each class of {source.label} needs {LEAST_PER_CLASS} points. Choose -n from {needed}."
             )
         sizes = allocate(count, pixels)
-        chosen = [_draw(source, value, census[:, value], size, random) for value, size in enumerate(sizes) if size]
+        chosen = [_draw(source, value, census[:, value], size, random) for value, size in enumerate(sizes)]
+        sizes = tuple(map(len, chosen))
         rows, cols = random.permutation(np.concatenate(chosen)).T
         x, y = transformed(source.grid.transform, cols + 0.5, rows + 0.5)
         write_points(staging.draft(output), x, y, source.grid, shown_as=output)
@@ -58,13 +63,16 @@ def draw_sample(
         for name, size, there in zip(source.names, sizes, pixels, strict=True)
         if 0 < there == size
     ]
-    return Sample(str(output), dict(zip(source.names, sizes, strict=True)), seed, source.notes + scarce)
+    notes = source.notes + scarce + [_AVOIDS_POLYGONS] * bool(source.examples.polygons)
+    return Sample(str(output), dict(zip(source.names, sizes, strict=True)), seed, notes)
 
 
 def _draw(
     source: ClassMap, value: int, census: NDArray[np.int64], size: int, random: np.random.Generator
 ) -> NDArray[np.int64]:
     """Rows and columns of one class. Equal ground has an equal chance, even where pixels differ in area."""
+    if not size:
+        return np.empty((0, 2), np.int64)
     starts, areas = np.r_[0, np.cumsum(census)], PixelAreas.of(source.grid)
     ranks = np.sort(random.choice(starts[-1], min(starts[-1], _CANDIDATES * size), replace=False, shuffle=False))
     places, weights = [], []
@@ -76,4 +84,5 @@ def _draw(
             weights.append(areas.weights(window)[rows, cols] if areas else np.ones(own.size))
     # Whichever candidates' exponential clocks ring first are a weighted sample without replacement.
     clocks = random.exponential(size=ranks.size) / np.maximum(np.concatenate(weights), 1e-30)
-    return np.concatenate(places)[np.argsort(clocks)[:size]]
+    ordered = np.concatenate(places)[np.argsort(clocks)]
+    return ordered[~source.examples.holds(*ordered.T)][:size]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +10,12 @@ import numpy as np
 
 from geochange.assess.examples import Examples
 from geochange.core.detector import Difference, learn
-from geochange.core.pixels import Flags
+from geochange.core.pixels import Flags, Pixels
 from geochange.core.recipe import Recipe
 from geochange.core.teaching.correction import Cases, Lesson
 from geochange.core.teaching.taught import Describer, Taught, joined
 from geochange.cube.reader import Cube
-from geochange.engine.sampling import Sample, Sampler
+from geochange.engine.sampling import Sample
 from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.results import percent
@@ -27,19 +28,19 @@ _MOST_NAMED = 20
 
 @dataclass(frozen=True)
 class Teaching:
-    """`facts` and `notes` are for the summary. `clicks` are the row and column in the cube of each point used."""
+    """`facts` and `notes` are for the summary. `used` are the examples that lie on seen ground."""
 
     difference: Taught
     facts: dict[str, Any]
     notes: list[str]
-    clicks: list[list[int]]
+    used: Examples
 
 
 @dataclass(frozen=True)
 class Teacher:
     examples: Examples
     recipe: Recipe
-    sampler: Sampler
+    read: Callable[[Cube, list[Window]], list[Pixels]]  # those of the windows that hold any valid pixel
 
     def automatic(self, sample: Sample) -> Difference:
         """The image to start from. Where the pair cannot show which ground moved, the examples choose a reading."""
@@ -50,7 +51,7 @@ class Teacher:
         recipes = replace(self.recipe, no_change_test=False), replace(self.recipe, normalize=False)
         readings = [learn(sample.windows, recipe) for recipe in recipes]
         lessons = [
-            self._lesson(Describer.fitted(one, sample.windows, self.recipe)[0], sample.cube)[0] for one in readings
+            self.lesson(Describer.fitted(one, sample.windows, self.recipe)[0], sample.cube)[0] for one in readings
         ]
         if not all(len(lesson.cases) for lesson in lessons):
             raise InputError(f"{refusal}\nNo example of {self.examples.label} lies on ground that both dates show.")
@@ -58,7 +59,7 @@ class Teacher:
 
     def teach(self, automatic: Difference, sample: Sample) -> Teaching:
         describer, anchors = Describer.fitted(automatic, sample.windows, self.recipe)
-        lesson, examples = self._lesson(describer, sample.cube)
+        lesson, examples = self.lesson(describer, sample.cube)
         used, agreement = np.unique(examples.owners), lesson.agreement(anchors)
         changed = int(examples.changed[used].sum())
         facts = {
@@ -67,10 +68,9 @@ class Teacher:
             "skipped": {examples.places[position]: why for position, why in sorted(examples.skipped.items())},
             "agreement": agreement,
         }
-        clicks = examples.pixels[:, examples.is_point[examples.owners]].T.tolist()
-        return Teaching(Taught.by(describer, lesson.fit(anchors)), facts, _notes(examples.label, facts), clicks)
+        return Teaching(Taught.by(describer, lesson.fit(anchors)), facts, _notes(examples.label, facts), examples)
 
-    def _lesson(self, describer: Describer, cube: Cube) -> tuple[Lesson, Examples]:
+    def lesson(self, describer: Describer, cube: Cube) -> tuple[Lesson, Examples]:
         """What the examples on seen ground look like, and those examples."""
         pixels, windows = self.examples.pixels, dict[Window, Flags]()
         squares = pixels // _SQUARE
@@ -81,7 +81,7 @@ class Teacher:
             windows[window] = windows.get(window, flags) | flags
         parts, positions, places = list[Cases](), [np.empty(0, np.intp)], sorted(windows)
         for start in range(0, len(places), _WINDOWS_AT_ONCE):
-            for read in self.sampler.valid_pixels(cube, places[start : start + _WINDOWS_AT_ONCE]):
+            for read in self.read(cube, places[start : start + _WINDOWS_AT_ONCE]):
                 own = np.flatnonzero(windows[Window(0, 0, *read.valid.shape).moved(read.top, read.left)])
                 seen, at = describer.seen(describer.planes(read)), pixels[:, own] - [[read.top], [read.left]]
                 is_seen = seen.valid[*at]

@@ -10,6 +10,7 @@ from scenes import CRS, TRANSFORM, kappa, optical, radar, read, texture, write, 
 import geochange
 from geochange.errors import InputError, PipelineError
 from geochange.workflow.assess import estimate_from_samples
+from geochange.workflow.sample import draw_sample
 
 SHAPE = 300, 560
 ROOFS = np.s_[20:60, 30:80], np.s_[230:280, 480:540]
@@ -147,6 +148,21 @@ def test_assess_refuses_the_points_that_taught_the_map(tmp_path, pair):
     assert estimate_from_samples(tmp_path / "change.tif", table(tmp_path / "s.csv", *others)).counts == [[2, 0], [0, 2]]
     with pytest.raises(InputError, match=r"used as examples for .*: line 6\."):
         estimate_from_samples(tmp_path / "change.tif", table(tmp_path / "s.csv", *others, (ON_ROOF, 1)))
+
+
+def test_assess_refuses_points_in_example_polygons_and_sample_draws_none_there(tmp_path, pair):
+    triangle = shapely.Polygon([TRANSFORM @ corner for corner in ((30, 20), (80, 20), (30, 60))])
+    examples = layer(tmp_path / "e.gpkg", "e", [triangle, box(190, 100, 240, 300)], ["1", "0"])
+    mapped(tmp_path, pair, examples, aoi=box(10, 20, 250, 400).bounds)
+    beside = [((55, 75), 1), ((41, 55), 1), ((189, 200), 0), ((200, 300), 0)]
+    assert estimate_from_samples(tmp_path / "change.tif", table(tmp_path / "s.csv", *beside)).counts == [[2, 0], [0, 2]]
+    inside = table(tmp_path / "s.csv", *beside, ((38, 55), 1), ((190, 299), 0))
+    with pytest.raises(InputError, match=r"used as examples for .*: line 6, line 7\."):
+        estimate_from_samples(tmp_path / "change.tif", inside)
+    drawn = draw_sample(tmp_path / "change.tif", tmp_path / "p.csv", count=400)
+    x, y = np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1, usecols=(1, 2)).T
+    assert len(x) == 400 and "polygon" in drawn.notes[0]
+    assert not shapely.contains_xy(triangle | box(190, 100, 240, 300), x, y).any()
 
 
 def test_a_batch_shares_examples_and_is_stale_once_they_are_edited(tmp_path, pair):
