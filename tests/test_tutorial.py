@@ -17,7 +17,7 @@ def test_the_tutorial_runs_and_ends_near_the_true_area(tmp_path):
         code if language == "sh" else f"cat > label.py <<'END'\n{code}END\n"
         for language, code in re.findall(r"```(sh|python)\n(.*?)```", TUTORIAL, re.DOTALL)
     ]
-    steps.append("geochange assess out/change.tif --samples labelled.csv --json > area.json")
+    steps.append("geochange assess out/change.tif --samples points.csv --json > area.json")
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(["sh", "-ec", "".join(steps)], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

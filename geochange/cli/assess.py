@@ -29,8 +29,8 @@ _BY_CLASS = "Mapped", "User's accuracy", "Producer's accuracy"
 def sample(mask: str, output: Path, count: int, seed: int, overwrite: bool, as_json: bool) -> None:
     """Draw random points from each class of MASK, or of a class map, to label.
 
-    The points are shuffled and do not show the map's answer. Fill in their reference column in a GIS or a spreadsheet,
-    then pass them to `geochange assess --samples`.
+    The points are shuffled and do not show the map's answer. Label them with `geochange review MASK --samples`, or
+    fill in their reference column in a GIS or a spreadsheet. Then pass them to `geochange assess --samples`.
 
     \b
     Example:
@@ -110,21 +110,18 @@ def _comparison_lines(comparison: Comparison) -> list[str]:
 
 def _survey_lines(survey: Survey) -> list[str]:
     from geochange.core.accuracy import CLASSES
+    from geochange.workflow.survey_words import Sizes
 
     area, found = survey.changed_area, survey.estimates
-    size = max(area.value, area.ci95)
-    unit, scale = ("km²", 1e6) if size >= 1e6 else ("ha", 1e4) if size >= 1e4 else ("m²", 1)
-    unit, scale = (unit, scale) if survey.georeferenced else ("pixels", 1)
-
-    def size_of(number: float) -> str:
-        return f"{number / scale:,.{2 if scale > 1 else 0}f}"
+    size_of = Sizes(survey)
+    unit = size_of.unit
 
     def row(name: str, *estimates: Estimate | None) -> str:
         cells = (f"{one.value:.1%} ± {one.ci95:.1%}" if one else "undefined" for one in estimates)
         return name.ljust(22) + "".join(cell.rjust(20) for cell in cells)
 
     head = [
-        f"Changed area: {size_of(area.value)} ± {size_of(area.ci95)} {unit} (95% interval). "
+        f"Changed area: {size_of(area.value, area.ci95)} {unit} (95% interval). "
         f"The mask shows {size_of(survey.mapped_area)} {unit}.",
         f"Overall accuracy: {found.overall.value:.1%} ± {found.overall.ci95:.1%}",
         "",
@@ -133,7 +130,7 @@ def _survey_lines(survey: Survey) -> list[str]:
         lines = ["Class".ljust(22) + "".join(title.rjust(20) for title in (f"Area in {unit}", *_BY_CLASS))]
         for place, name in enumerate(survey.names):
             own, mapped = survey.area_of(found.shares[place]), survey.mapped_areas[place]
-            sizes = f"{size_of(own.value)} ± {size_of(own.ci95)}".rjust(20) + size_of(mapped).rjust(20)
+            sizes = size_of(own.value, own.ci95).rjust(20) + size_of(mapped).rjust(20)
             lines += [row(name.ljust(22) + sizes, found.users[place], found.producers[place])] * bool(
                 own.value or mapped
             )

@@ -19,6 +19,7 @@ from geochange.cli.options import (
     scene_options,
     set_option,
 )
+from geochange.cli.review import review
 from geochange.version import VERSION
 
 if TYPE_CHECKING:
@@ -143,6 +144,7 @@ def init(before: str, after: str) -> None:
     display.emit(starter_pipeline(before, after))
 
 
+commands.add_command(review)
 commands.add_command(sample)
 commands.add_command(assess)
 

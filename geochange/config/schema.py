@@ -1,5 +1,6 @@
 """The one typed model behind pipeline files, flags and library keywords."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -237,6 +238,11 @@ class Job(Section):
         """The keys that name its inputs."""
         return ("scenes",) if self.scenes else ("image",) if self.image else ("before", "after")
 
+    @property
+    def lowest_threshold(self) -> float:
+        """A ready-made image and a preset have units of their own."""
+        return -math.inf if self.image or self.preset else _NOISE
+
     def _check_monitoring(self) -> None:
         if not self.scenes:
             if self.since or self.until:
@@ -253,7 +259,7 @@ class Job(Section):
 
     def _check_decision(self) -> None:
         threshold, delta = self.decision.threshold, self.decision.delta
-        if threshold is not None and threshold < _NOISE and not (self.image or self.preset):
+        if threshold is not None and threshold < self.lowest_threshold:
             raise ValueError(
                 f"decision: a threshold of {threshold:g} lies under the noise, which is about {_NOISE} in the "
                 "difference image, so everything would be mapped. For a cut in the units of the index, the band or "

@@ -54,7 +54,7 @@ def automatic_odds(score: Floats) -> Floats:
     return np.float32(_SURE) * score
 
 
-def _kernel(centres: Cases, cases: Cases, weights: Floats | None = None) -> Floats:
+def kernel_of(centres: Cases, cases: Cases, weights: Floats | None = None) -> Floats:
     """(centre, case): how much the correction at the one says of that at the other.
 
     With `weights`, (row, centre), it gives their product with that, which costs less than the kernel itself.
@@ -93,7 +93,7 @@ class Correction:
         """What is added to the automatic log-odds."""
         shift = np.zeros(len(cases), np.float32)
         for start in range(0, len(cases) * bool(len(self.centres)), _RUN):
-            shift[start : start + _RUN] = _kernel(self.centres, cases[start : start + _RUN], self.weights[None])[0]
+            shift[start : start + _RUN] = kernel_of(self.centres, cases[start : start + _RUN], self.weights[None])[0]
         return shift
 
 
@@ -113,8 +113,8 @@ class Lesson:
         if not len(self.cases):
             return Correction(self.cases, np.empty(0, np.float32))
         centres = self._centres()
-        basis = np.hstack([_kernel(centres, self.cases), _kernel(centres, anchors)]).astype(np.float64)
-        prior = _kernel(centres, centres).astype(np.float64) + 1e-2 * np.eye(len(centres))
+        basis = np.hstack([kernel_of(centres, self.cases), kernel_of(centres, anchors)]).astype(np.float64)
+        prior = kernel_of(centres, centres).astype(np.float64) + 1e-2 * np.eye(len(centres))
         start = automatic_odds(np.concatenate([self.cases.score, anchors.score])).astype(np.float64)
         wanted: Doubles = np.concatenate([self.changed.astype(np.float64), _probability(start[len(self.cases) :])])
         weights = np.concatenate([self.weights, np.full(len(anchors), _ANCHORS / len(anchors))])
@@ -133,7 +133,7 @@ class Lesson:
         """All the pixels, or else those that the others explain least, by a pivoted Cholesky factorisation."""
         if len(self.cases) <= _MOST_CENTRES:
             return self.cases
-        kernel = _kernel(self.cases, self.cases)
+        kernel = kernel_of(self.cases, self.cases)
         left, factor, chosen = np.diag(kernel).astype(np.float64), np.zeros((_MOST_CENTRES, len(kernel))), []
         for row in factor:
             chosen.append(pivot := int(left.argmax()))
