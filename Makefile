@@ -8,8 +8,8 @@ demo: $(INSTALLED)  ## Map the bundled pair
 	$(BIN)/geochange run pipelines/demo.yaml --overwrite
 	@echo "Open the report: $(CURDIR)/out/demo/report.html"
 
-test: $(INSTALLED)
-	$(BIN)/python -m pytest
+test: $(INSTALLED)  ## On every core, where threads of BLAS would only get in each other's way
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -57,8 +57,8 @@ class _Handler(BaseHTTPRequestHandler):
             and how["method"] in (None, self.command)
             and (not how["from_byte"] or (asked and stop > how["from_byte"]))
         )
-        fault = strikes and sum(bool(seen["fault"]) for seen in _requests(folder)) < how["times"] and how["fault"]
-        with (folder / "log").open("a") as log:
+        with self.server.lock, (folder / "log").open("a") as log:
+            fault = strikes and sum(bool(seen["fault"]) for seen in _requests(folder)) < how["times"] and how["fault"]
             sent = (stop - start) * (self.command == "GET")
             log.write(json.dumps({"method": self.command, "path": self.path, "bytes": sent, "fault": fault}) + "\n")
         if fault == "hang":
@@ -82,8 +82,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
+    ThreadingHTTPServer.request_queue_size = 128
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    server.folder = Path(sys.argv[1])
+    server.folder, server.lock = Path(sys.argv[1]), threading.Lock()
     server.handle_error = lambda *_: None  # a client may hang up at any time
     if sys.argv[2:]:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -6,7 +6,6 @@ The host has a process of its own. It gives out tokens that wear out, and passes
 import datetime as dt
 import json
 import re
-import socket
 import subprocess
 import sys
 import threading
@@ -15,6 +14,8 @@ import urllib.request
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+import psutil
 
 COMMON = ("blue", "green", "red", "nir", "swir16", "swir22")
 CODES = ("B02", "B03", "B04", "B08", "B11", "B12")
@@ -98,31 +99,25 @@ class Host(ExitStack):
 
     def __init__(self, folder, uses=0):
         super().__init__()
-        self.folder, self._api_port = folder, _free_port()
+        self.folder = folder
         (folder / "log").write_text("")
-        command = sys.executable, __file__, folder, self._api_port, uses
+        command = sys.executable, __file__, folder, uses
         self.port = int(self.enter_context(_process(*command, stdout=subprocess.PIPE)).stdout.readline())
         self.url = f"http://127.0.0.1:{self.port}"
 
     def start_api(self, items):
-        addresses = "--addr", self.url, "--bind", f"127.0.0.1:{self._api_port}"
+        addresses = "--addr", self.url, "--bind", "127.0.0.1:0"
         command = Path(sys.executable).with_name("rustac"), "serve", "--use-duckdb", "false", "--create-collections"
-        self.enter_context(_process(*command, *addresses, saved(self.folder, items), stderr=subprocess.DEVNULL))
-        for _ in range(600):
-            with socket.socket() as probe:
-                if not probe.connect_ex(("127.0.0.1", self._api_port)):
-                    return self.url
-            time.sleep(0.05)
-        raise TimeoutError("rustac did not start")
+        api = self.enter_context(_process(*command, *addresses, saved(self.folder, items), stderr=subprocess.DEVNULL))
+        while not (found := [c for c in psutil.Process(api.pid).net_connections() if c.status == psutil.CONN_LISTEN]):
+            assert api.poll() is None, "rustac did not start"
+            time.sleep(0.02)
+        (self.folder / "api port").write_text(str(found[0].laddr.port))
+        return self.url
 
     @property
     def requests(self):
         return (self.folder / "log").read_text().splitlines()
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -154,7 +149,7 @@ class _Handler(BaseHTTPRequestHandler):
         if body and not self.server.was_busy:
             self.server.was_busy = True
             return self._send(503, b"")
-        address = f"http://127.0.0.1:{self.server.api_port}{self.path}"
+        address = f"http://127.0.0.1:{(self.server.folder / 'api port').read_text()}{self.path}"
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(urllib.request.Request(address, body, {"Content-Type": "application/json"})) as answer:
             self._send(200, answer.read())
@@ -174,7 +169,7 @@ class _Handler(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     ThreadingHTTPServer.request_queue_size = 128
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    server.folder, server.api_port, server.uses = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+    server.folder, server.uses = Path(sys.argv[1]), int(sys.argv[2])
     server.lock, server.tokens, server.was_busy = threading.Lock(), {}, False
     print(server.server_port, flush=True)
     server.serve_forever()

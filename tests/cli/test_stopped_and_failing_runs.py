@@ -6,12 +6,11 @@ import resource
 import signal
 import subprocess
 import sys
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 import scenes
+from pausing import paused_after
 
 OUT = Path("out")
 OUTPUTS = [
@@ -56,23 +55,9 @@ def geochange(*arguments, **options):
     return subprocess.run([sys.executable, "-m", "geochange", *arguments], capture_output=True, text=True, **options)
 
 
-@contextmanager
 def paused_while_drafting(*arguments):
-    """The mask is drafted long before the report, so the run has published nothing yet."""
-    with subprocess.Popen([sys.executable, "-m", "geochange", *arguments], stderr=subprocess.PIPE, text=True) as run:
-        try:
-            while not list(OUT.glob(".geochange-*/m.tif")):
-                assert run.poll() is None
-                time.sleep(0.002)
-            run.send_signal(signal.SIGSTOP)
-            yield run
-        finally:
-            run.kill()
-
-
-def resumed(run):
-    run.send_signal(signal.SIGCONT)
-    return run.communicate(timeout=120)[1]
+    """The run has drafted every output, and published none."""
+    return paused_after("geochange.workflow.job", "draft_outputs", *arguments)
 
 
 def assert_whole_result_of(scene):
@@ -87,7 +72,8 @@ def assert_whole_result_of(scene):
 def test_an_interrupted_run_leaves_the_earlier_result_and_nothing_else(earlier, stop):
     with paused_while_drafting(*detect("new", "--overwrite")) as run:
         run.send_signal(stop)
-        assert resumed(run).strip() == "Interrupted. No output was left half written."
+        run.wait(120)
+        assert run.stderr.read().strip() == "Interrupted. No output was left half written."
     assert run.returncode == 130
     assert contents() == earlier
 
@@ -104,7 +90,7 @@ def test_a_killed_run_leaves_the_earlier_result_and_the_next_run_tidies_up(earli
 def test_two_runs_to_one_path_never_mix_their_outputs(flags, status, winner):
     with paused_while_drafting(*detect("new", *flags)) as slower:
         assert geochange(*detect("old", *flags)).returncode == 0
-        said = resumed(slower)
+        said = slower.communicate(timeout=120)[1]
     assert (slower.returncode, "already exists" in said) == (status, bool(status))
     assert_whole_result_of(winner)
 

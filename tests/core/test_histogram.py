@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from geochange.core.histogram import Histogram, centre_of, count, decode, encode
 
-quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=60)
 images = arrays(np.float32, st.integers(1, 80), elements=st.floats(-(2.0**100), 2.0**100, width=32))
 
 

@@ -73,7 +73,7 @@ def test_what_cannot_be_fitted_is_refused():
         fit_histogram(Histogram.of(drawn()), alpha=2)
 
 
-@settings(max_examples=80, deadline=None, derandomize=True, database=None)
+@settings(max_examples=80)
 @given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=1, max_size=20))
 def test_any_image_gets_finite_classes_in_order(values):
     fit = fit_histogram(Histogram.of(values), max_iter=30)
@@ -88,7 +88,7 @@ def test_known_thresholds():
     assert bayes_threshold(Gaussian(0.99, 0, 9), Gaussian(0.01, 1, 1)) is None
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=100)
 @given(st.floats(0.01, 0.99), st.floats(0.1, 10), st.floats(0.2, 5))
 def test_the_threshold_is_where_a_search_first_finds_change_likelier(prior, mean, deviation):
     grid = np.linspace(0, 50, 10_001)

@@ -28,7 +28,7 @@ from geochange.sources.raster import Raster
 from geochange.workflow.fit import measure
 from geochange.workflow.plan import make_plan
 
-seeded = settings(derandomize=True, deadline=None, max_examples=60)
+seeded = settings(max_examples=60)
 TILED = {"tiled": True, "blockxsize": 256, "blockysize": 256, "compress": "deflate"}
 LAYERS = ("mask", "difference", "probability", "delta")
 

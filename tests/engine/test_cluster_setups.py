@@ -1,7 +1,6 @@
 """Clusters as people deploy them: growing with the job, started by a queue, and on separate hosts."""
 
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,29 +9,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import scenes
-from distributed import Client, LocalCluster
+from clusters import LOOPBACK, local_cluster
+from distributed import Client
 
 import geochange
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
-
-@pytest.fixture(scope="module")
-def scene():
-    return scenes.optical(shape=(1500, 1100), bands=2)
-
-
-@pytest.fixture(scope="module")
-def files(scene, tmp_path_factory):
-    return scenes.write_pair(tmp_path_factory.mktemp("pair"), scene.before, scene.after, tiled=True)
-
-
-@pytest.fixture(scope="module")
-def local(files):
-    return geochange.detect(*files).mask.values
-
-
-def test_an_adaptive_cluster_grows_with_the_job(scene, local, tmp_path):
+def test_an_adaptive_cluster_grows_with_the_job(files, local, tmp_path):
     def once_there_is_help(chunk):
         """The first worker is held up until a second has computed a chunk, as if the job were long."""
         import os
@@ -44,24 +27,22 @@ def test_an_adaptive_cluster_grows_with_the_job(scene, local, tmp_path):
             time.sleep(0.02)
         return chunk
 
-    dates = (da.from_array(d, (2, 256, 512)).map_blocks(once_there_is_help, meta=d[:0, :0, :0]) for d in scene[:2])
-    options = {"worker_dashboard_address": "127.0.0.1:0", "silence_logs": 50, **LOOPBACK}
-    with LocalCluster(n_workers=0, threads_per_worker=1, processes=True, **options) as cluster, Client(cluster):
-        cluster.adapt(maximum=2, wait_count=30)
+    arrays = map(scenes.read, files)
+    dates = (da.from_array(d, (2, 256, 512)).map_blocks(once_there_is_help, meta=d[:0, :0, :0]) for d in arrays)
+    with local_cluster(0) as cluster, Client(cluster):
+        cluster.adapt(maximum=2, wait_count=300)
         geochange.detect(*dates).write(tmp_path / "m.tif")
     assert len(list(tmp_path.glob("*.worker"))) > 1
     np.testing.assert_array_equal(scenes.read(tmp_path / "m.tif"), local)
 
 
 def test_the_recipe_for_dask_jobqueue(files, local, tmp_path):
-    on_ctrl_c = signal.getsignal(signal.SIGINT)
     import dask_jobqueue.local
 
-    signal.signal(signal.SIGINT, on_ctrl_c)  # that import replaces it, for all later tests
     job = {"cores": 1, "memory": "2GB", "nanny": False, "local_directory": tmp_path}
     job["worker_extra_args"] = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
     with dask_jobqueue.local.LocalCluster(scheduler_options=LOOPBACK, **job) as cluster, Client(cluster) as client:
-        cluster.adapt(maximum_jobs=2, wait_count=30)
+        cluster.adapt(maximum_jobs=2, wait_count=300)
         geochange.detect(*files).write(tmp_path / "m.tif")
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 5
     np.testing.assert_array_equal(scenes.read(tmp_path / "m.tif"), local)

@@ -102,11 +102,11 @@ def test_a_failure_while_publishing_puts_the_old_set_back(tmp_path, monkeypatch)
 
 
 def test_an_interrupt_while_publishing_waits_for_the_whole_set(tmp_path, monkeypatch):
-    link, handler = os.link, signal.signal(signal.SIGINT, signal.default_int_handler)
+    link = os.link
     monkeypatch.setattr(os, "link", lambda *paths: (link(*paths), signal.raise_signal(signal.SIGINT)))
     with pytest.raises(KeyboardInterrupt):
         publish([tmp_path / "d.tif", tmp_path / "m.tif"])
-    assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert set(contents(tmp_path)) == {"d.tif", "m.tif", "m.tif.aux.xml", "m.qml"}
 
 

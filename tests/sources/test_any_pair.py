@@ -29,7 +29,7 @@ def holes(rng, pattern, shape):
     }[pattern]
 
 
-@settings(max_examples=45, derandomize=True, deadline=None, database=None)
+@settings(max_examples=45)
 @given(
     shape=st.tuples(SIDES, SIDES),
     bands=st.integers(1, 3),

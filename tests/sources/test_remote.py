@@ -149,12 +149,14 @@ def test_a_url_that_is_signed_for_get_alone(tmp_path, site, clean):
     ("fault", "from_byte"), [(403, 0), (403, PIXELS), (503, 0), (503, PIXELS), ("cut", PIXELS), ("hang", 0)]
 )
 def test_a_lasting_fault_is_an_error_after_a_bounded_number_of_tries(tmp_path, site, monkeypatch, fault, from_byte):
+    before, after = urls(site, "signed")
     if fault == "hang":
+        before = site.folder / "bucket/before.tif"  # on a busy machine, an honest answer could take a second too
         monkeypatch.setenv("GDAL_HTTP_LOW_SPEED_TIME", "1")
         monkeypatch.setenv("GDAL_HTTP_MAX_RETRY", "0")
     site.behave(fault=fault, from_byte=from_byte)
     with pytest.raises(geochange.InputError, match=r"after\.tif") as error:
-        run(tmp_path, *urls(site, "signed"))
+        run(tmp_path, before, after)
     assert SECRET not in str(error.value)
     assert len(site.requests) < 130
     assert not (tmp_path / "out/mask.tif").exists()
@@ -229,7 +231,7 @@ def test_one_thread_keeps_many_requests_in_flight(site, monkeypatch):
     def among_many(*arguments):
         if next(arrivals) == 8:
             enough.set()
-        assert enough.wait(20)
+        assert enough.wait(120)
         read_into(*arguments)
 
     monkeypatch.setattr(Raster, "read_into", among_many)

@@ -7,7 +7,7 @@ import pytest
 import rasterio
 import scenes
 import shapely
-from distributed import LocalCluster
+from clusters import local_cluster
 from scenes import NORTH, WEST, kappa, read
 from stac_hosts import HOSTS, Host, item_of, optical_item, saved
 
@@ -155,8 +155,7 @@ def test_an_api_is_searched_page_by_page_and_a_cluster_gives_the_same_bits(api, 
     assert ids(summary, "after") == ["declared.2024-08-10", "declared.2024-08-11"]
     assert host.requests.count("/search") >= 5
     assert kappa(read(tmp_path / "m.tif"), SCENE.truth) > 0.9
-    places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=2, processes=True, **places) as cluster:
+    with local_cluster(1, threads=2) as cluster:
         output = {"mask": tmp_path / "c.tif", "difference": tmp_path / "d.tif"}
         geochange.detect(**keys, compute={"scheduler": cluster.scheduler_address}, output=output)
     np.testing.assert_array_equal(read(tmp_path / "d.tif"), result.difference)

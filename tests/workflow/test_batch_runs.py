@@ -4,20 +4,19 @@ import csv
 import json
 import os
 import signal
-import subprocess
-import sys
 import threading
-import time
 
 import numpy as np
 import psutil
 import pytest
 import scenes
+from pausing import paused_after
 
 import geochange
 from geochange.cli.display import show_outcome
 from geochange.config.load import load_pipeline
 from geochange.engine.progress import Observer
+from geochange.engine.runners import Runner
 from geochange.workflow import batch, shared_fit
 from geochange.workflow.pipeline import check_pipeline, run_pipeline
 
@@ -134,14 +133,18 @@ def test_small_pairs_run_side_by_side(tiles, monkeypatch):
     assert tiles.run(compute={"workers": 3}) == ["done"] * 3
 
 
-def test_ctrl_c_keeps_the_finished_pairs_and_starts_no_more(tiles):
+def test_ctrl_c_keeps_the_finished_pairs_and_starts_no_more(tiles, monkeypatch):
     for name in "defghijk":
         tiles.add(name)
+    stopped, stop = threading.Event(), Runner.stop
+    monkeypatch.setattr(Runner, "stop", lambda runner: (stop(runner), stopped.set()))
 
     class Interrupting(Observer):
         def advanced(self, stage, done, total):
             if (stage, done) == ("pairs", 2):
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            if stage == "pairs" and done >= 2:  # however long the main thread takes to hear of it
+                assert stopped.wait(120)
 
     with pytest.raises(KeyboardInterrupt):
         run_pipeline(load_pipeline(tiles.pipeline(compute={"workers": 2})), Interrupting(), overwrite=False)
@@ -227,16 +230,12 @@ def many(tmp_path):
     return tiles
 
 
-def started(pipeline, *flags):
-    command = [sys.executable, "-m", "geochange", "run", pipeline, "--workers", "2", "--json", *flags]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
+def under_way(pipeline, *flags):
+    """The command, once its processes have mapped a first pair."""
+    return paused_after("geochange.engine.processes", "wait", "run", pipeline, "--workers", "2", "--json", *flags)
 
 
-def helpers_of(run, folder):
-    """Its processes, once they have written a mask."""
-    while not list(folder.glob("out/*.tif")):
-        assert run.poll() is None
-        time.sleep(0.005)
+def helpers_of(run):
     found = [child for child in psutil.Process(run.pid).children() if "spawn_main" in " ".join(child.cmdline())]
     assert len(found) == 2
     return found
@@ -245,7 +244,7 @@ def helpers_of(run, folder):
 @pytest.mark.parametrize("fit", ["separate", "shared"])
 def test_processes_give_what_threads_give(many, fit):
     os.truncate(many.folder / "3/after.tif", 9000)
-    with started(many.pipeline(fit=fit), "--verbose") as run:
+    with under_way(many.pipeline(fit=fit), "--verbose") as run:
         said, logged = run.communicate(timeout=120)
     assert "29: iteration   1" in logged
     many.run(fit=fit, output={"mask": "threads/{name}.tif"})
@@ -256,9 +255,10 @@ def test_processes_give_what_threads_give(many, fit):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
 def test_a_stopped_batch_leaves_no_process_and_can_go_on(many, stop):
-    with started(many.pipeline()) as run:
-        helpers = helpers_of(run, many.folder)
+    with under_way(many.pipeline()) as run:
+        helpers = helpers_of(run)
         (os.kill if stop == signal.SIGKILL else os.killpg)(run.pid, stop)
+        run.wait(120)
         assert "Traceback" not in run.communicate(timeout=60)[1]  # the pipes close when the last process has ended
     if stop != signal.SIGKILL:
         assert run.returncode == 130
@@ -268,8 +268,8 @@ def test_a_stopped_batch_leaves_no_process_and_can_go_on(many, stop):
 
 
 def test_a_batch_outlives_one_of_its_processes(many):
-    with started(many.pipeline(), "--overwrite") as run:
-        helpers_of(run, many.folder)[0].kill()
+    with under_way(many.pipeline(), "--overwrite") as run:
+        helpers_of(run)[0].kill()
         assert run.communicate(timeout=120)[1] == ""
     assert set(many.run()) == {"up_to_date"}
 

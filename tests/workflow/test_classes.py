@@ -11,7 +11,7 @@ import pyogrio.raw
 import pytest
 import rasterio
 import scenes
-from distributed import LocalCluster
+from clusters import local_cluster
 
 import geochange
 from geochange.errors import PipelineError
@@ -170,8 +170,7 @@ def test_a_cluster_gives_the_same_bits():
         return scenes.read(output["classes"]).tobytes(), Path(output["areas"]).read_text()
 
     events()
-    places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **places) as cluster:
+    with local_cluster(2) as cluster:
         assert run("there", scheduler=cluster.scheduler_address, chunk=1) == run("here")
 
 

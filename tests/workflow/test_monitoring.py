@@ -14,7 +14,7 @@ import rasterio.warp
 import scenes
 import shapely.geometry
 import xarray as xr
-from distributed import LocalCluster
+from clusters import local_cluster
 from scenes import CRS, TRANSFORM, kappa, read, write
 
 import geochange
@@ -175,9 +175,8 @@ def test_chunks_and_clusters_give_the_same_bits_and_tiles_leave_no_seam(tmp_path
     assert kappa(here.mask, np.roll(true_dates((60, 1100)), 1000, axis=-1) > 0) > 0.9
     inside = geochange.monitor(cube(stack[..., 900:]), SINCE, **keys)
     assert np.median(abs(inside.delta.values[0, :, 123:125] - here.delta.values[0, :, 1023:1025])) < 0.01
-    places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     output = {key: tmp_path / f"{key}.tif" for key in ("mask", "date", "difference")}
-    with LocalCluster(n_workers=1, threads_per_worker=2, processes=True, **places) as cluster:
+    with local_cluster(1, threads=2) as cluster:
         compute = {"scheduler": cluster.scheduler_address, "chunk": 100}
         geochange.monitor(pattern, SINCE, compute=compute, output=output, **keys)
     for key, path in output.items():

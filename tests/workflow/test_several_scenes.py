@@ -12,7 +12,7 @@ import rasterio.shutil
 import rasterio.warp
 import scenes
 import xarray as xr
-from distributed import LocalCluster
+from clusters import local_cluster
 from scenes import TRANSFORM, kappa, read, write
 
 import geochange
@@ -85,8 +85,7 @@ def test_order_chunks_and_clusters_change_no_bit(tmp_path):
     expected = geochange.detect(*sides).difference.values
     listed = [side | {"path": sorted(Path(side["path"]).parent.glob("*"), reverse=True)} for side in sides]
     np.testing.assert_array_equal(geochange.detect(*listed, compute={"chunk": 100, "workers": 1}).difference, expected)
-    places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=2, processes=True, **places) as cluster:
+    with local_cluster(1, threads=2) as cluster:
         output = {"mask": tmp_path / "m.tif", "difference": tmp_path / "d.tif", "delta": tmp_path / "delta.tif"}
         geochange.detect(*sides, compute={"scheduler": cluster.scheduler_address}, output=output)
     np.testing.assert_array_equal(read(tmp_path / "d.tif"), expected)

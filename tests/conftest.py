@@ -1,0 +1,17 @@
+"""What keeps every test independent of the machine's load, and of how pytest was started."""
+
+import signal
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("steady")
+
+
+@pytest.fixture(autouse=True)
+def _ctrl_c_interrupts():
+    """A shell's background job ignores Ctrl-C, and importing dask-jobqueue replaces its handler."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
