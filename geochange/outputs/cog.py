@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import numpy as np
 import rasterio
 import rasterio.shutil
@@ -55,20 +56,22 @@ class CogWriter:
         self._dtype, self._bands, self._nodata, self._colours = np.dtype(dtype), tuple(bands), nodata, colours
         self._scratch = self._path.with_name(".levels-" + path.name[-100:])
         self._levels: list[_Level] = []
-        self._lock, self._is_noisy = threading.Lock(), is_noisy
+        self._is_noisy = is_noisy
         _silence_libtiff()
         with self._writing():
             self._scratch.mkdir(exist_ok=True)
             self._add_level(grid.window)
+            if max(grid.window.shape) > _TILE:  # the first overview is made while the values are at hand
+                self._add_level(_halved(grid.window), (CELL[0] // 2, CELL[1] // 2))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock, rasterio.Env():
+        with rasterio.Env():
             for level in self._levels:
                 with suppress(OutputError), self._writing():
-                    level.draft.close()
+                    level.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def write(self, window: Window, array: NDArray[Any]) -> None:
@@ -79,36 +82,31 @@ class CogWriter:
         if any(row % CELL[0] for row in rows) or any(col % CELL[1] for col in cols):
             raise ValueError(f"{window} is not aligned to {CELL}")
         values = np.asarray(array, self._dtype).reshape(len(self._bands), *window.shape)
-        self._levels[0].remember(window, values)
-        with self._lock, self._writing():
+        with self._writing():
             self._levels[0].store(window, values)
+            for overview in self._levels[1:]:
+                overview.store_halved(window, values)
 
     def finish(self, tags: Mapping[str, str], threads: int = 1) -> None:
-        with self._lock, self._writing(), small_block_cache(), warnings.catch_warnings():
+        with self._writing(), small_block_cache(), warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            self._levels[0].draft.close()
+            for level in self._levels:
+                level.close()
             while max(self._levels[-1].extent.shape) > _TILE:
                 self._halve(self._levels[-1], threads)
             self._assemble(tags, threads)
             self._verify(tags, threads)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _add_level(self, extent: Window) -> _Level:
+    def _add_level(self, extent: Window, cell: tuple[int, int] = CELL) -> _Level:
         path = self._scratch / f"{len(self._levels)}.tif"
-        self._levels.append(_Level(path, extent, len(self._bands), self._dtype, self._nodata))
+        self._levels.append(_Level(path, extent, cell, len(self._bands), self._dtype, self._nodata))
         return self._levels[-1]
 
     def _halve(self, finer: _Level, threads: int) -> None:
-        """Add an overview of every other pixel: it invents no class, and costs far less than GDAL's resampling."""
-        coarser, turn = self._add_level(_halved(finer.extent)), threading.Lock()
-
-        def add(window: Window, values: NDArray[Any]) -> None:
-            coarser.remember(_halved(window), values := np.ascontiguousarray(values[:, ::2, ::2]))
-            with turn:
-                coarser.store(_halved(window), values)
-
-        _read_through(finer.path, finer.extent, add, threads)
-        coarser.draft.close()
+        coarser = self._add_level(_halved(finer.extent))
+        _read_through(finer.path, finer.extent, coarser.store_halved, threads)
+        coarser.close()
 
     def _assemble(self, tags: Mapping[str, str], threads: int) -> None:
         (vrt := self._scratch / "levels.vrt").write_text(self._levels_as_vrt(), encoding="utf-8")
@@ -186,10 +184,13 @@ class CogWriter:
 class _Level:
     """The draft of the image or of one overview, with a checksum of each cell that was put in it."""
 
-    def __init__(self, path: Path, extent: Window, count: int, dtype: np.dtype[Any], nodata: float) -> None:
-        self.path, self.extent, self._nodata = path, extent, nodata
+    def __init__(
+        self, path: Path, extent: Window, cell: tuple[int, int], count: int, dtype: np.dtype[Any], nodata: float
+    ) -> None:
+        self.path, self.extent, self._cell, self._nodata = path, extent, cell, nodata
+        self._lock = threading.Lock()
         self._checksums: dict[Window, int] = {}
-        self.draft = rasterio.open(
+        self._draft = rasterio.open(
             path,
             "w",
             driver="GTiff",
@@ -200,8 +201,8 @@ class _Level:
             nodata=nodata,
             transform=_UNPLACED,
             tiled=True,
-            blockysize=CELL[0],
-            blockxsize=CELL[1],
+            blockysize=cell[0],
+            blockxsize=cell[1],
             interleave="band",
             photometric="minisblack",
             compress="packbits" if dtype.itemsize == 1 else "none",  # for a mask, as fast as none and far smaller
@@ -210,14 +211,21 @@ class _Level:
         )
 
     def store(self, window: Window, values: NDArray[Any]) -> None:
-        self.draft.write(values, window=window.slices)
-
-    def remember(self, window: Window, values: NDArray[Any]) -> None:
-        for cell in window.split(*CELL):
+        for cell in window.split(*self._cell):
             self._checksums[cell] = _checksum(values[:, *cell.within(window)])
+        with self._lock:
+            self._draft.write(values, window=window.slices)
+
+    def store_halved(self, window: Window, values: NDArray[Any]) -> None:
+        """Every other pixel of the finer level: that invents no class, and costs far less than GDAL's resampling."""
+        self.store(_halved(window), np.ascontiguousarray(values[:, ::2, ::2]))
+
+    def close(self) -> None:
+        with self._lock:
+            self._draft.close()
 
     def compare(self, window: Window, values: NDArray[Any]) -> None:
-        for cell in window.split(*CELL):
+        for cell in window.split(*self._cell):
             found = values[:, *cell.within(window)]
             if (expected := self._checksums.get(cell)) is None:
                 expected = _checksum(np.full_like(found, self._nodata))
@@ -249,9 +257,12 @@ def _halved(window: Window) -> Window:
 
 
 def _checksum(values: NDArray[Any]) -> int:
-    if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
-        values = np.where(missing, np.nan, values)  # NaN has many bit patterns, and GDAL may store another
-    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(values).data)
+    digest = xxhash.xxh3_64()
+    for band in values:  # one at a time, to stay in the processor's cache
+        if (band := band.copy()).dtype == np.float32:
+            cv2.patchNaNs(band, np.nan)  # NaN has many bit patterns, and GDAL may store another
+        digest.update(band.data)
+    return digest.intdigest()
 
 
 @functools.cache
