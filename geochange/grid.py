@@ -21,11 +21,13 @@ class Window(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return max(0, self.bottom - self.top), max(0, self.right - self.left)
+        top, left, bottom, right = self
+        return bottom - top if bottom > top else 0, right - left if right > left else 0
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        height, width = self.shape
+        return height * width
 
     @property
     def slices(self) -> tuple[slice, slice]:
@@ -39,8 +41,11 @@ class Window(NamedTuple):
 
     def clipped(self, other: Window) -> Window:
         """The part shared with `other`; its size is 0 if there is none."""
-        top, left = max(self.top, other.top), max(self.left, other.left)
-        return Window(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
+        # Without min and max, which take twice as long: tasks hold the interpreter's lock for little else.
+        (top, left, bottom, right), (above, before, below, after) = self, other
+        top, left = top if top > above else above, left if left > before else before
+        bottom, right = bottom if bottom < below else below, right if right < after else after
+        return Window(top, left, bottom if bottom > top else top, right if right > left else left)
 
     def aligned(self, height: int, width: int) -> Window:
         """Grown to the next lines at multiples of `height` and `width`."""
@@ -49,7 +54,8 @@ class Window(NamedTuple):
 
     def within(self, outer: Window) -> tuple[slice, slice]:
         """Slices that cut this window out of an array that holds `outer`."""
-        return self.moved(-outer.top, -outer.left).slices
+        top, left = outer.top, outer.left
+        return slice(self.top - top, self.bottom - top), slice(self.left - left, self.right - left)
 
     def split(self, height: int, width: int) -> list[Window]:
         """The pieces, row by row, cut by lines at every multiple of `height` and `width`."""

@@ -64,9 +64,11 @@ class Radiometry:
 
     def delta(self, pixels: Pixels) -> Floats:
         """After minus before, in the units of before."""
-        before, after = np.split(self.normalised(self.detrended(pixels).values), 2)
-        after -= before
-        return after
+        before, after = np.split(self.detrended(pixels).values.astype(np.float32, copy=False), 2)
+        delta: Floats = after * self.gain.astype(np.float32)[:, None, None]
+        delta += self.offset.astype(np.float32)[:, None, None]
+        delta -= before
+        return delta
 
     def facts(self) -> dict[str, list[float] | bool]:
         return {"gain": self.gain.tolist(), "offset": self.offset.tolist(), "trend": self.trend is not None}

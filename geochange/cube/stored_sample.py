@@ -41,14 +41,14 @@ def stored_samples(reader: SceneReader, patch: ScenePatch, window: Window) -> li
         tagged = [
             missing(band, reader.scene.bands[position].nodata) for band, position in zip(bands, positions, strict=True)
         ]
-        absent = np.any(
-            [np.zeros(window.shape, bool), *(f for f in (*tagged, view.outside()) if f is not None)], axis=0
-        )
-        planes = [
-            np.where(absent, np.nan, plane.astype(np.result_type(plane, np.float32)))
-            for plane in (bands.min(0), bands.max(0))
-        ]
-        if all(np.array_equal(plane[:1, :1].repeat(plane.size), plane.ravel(), equal_nan=True) for plane in planes):
+        absent = np.zeros(window.shape, bool)
+        for flags in (*tagged, view.outside()):
+            if flags is not None:
+                absent |= flags
+        planes = [plane.astype(np.result_type(plane, np.float32)) for plane in (bands.min(0), bands.max(0))]
+        for plane in planes if absent.any() else ():
+            plane[absent] = np.nan
+        if absent.all() or all(plane.min() == plane.max() for plane in planes):
             planes = [plane[:1, :1].copy() for plane in planes]  # an empty scene is sampled in many windows
         samples.append(StoredSample(bands[:, ::_STEP, ::_STEP][:, ~absent[::_STEP, ::_STEP]], Excerpt(window, *planes)))
     return samples
