@@ -12,9 +12,10 @@ import numpy as np
 
 from geochange.core.backscatter import SPECKLE_HALO
 from geochange.core.composite import Look, mosaic
+from geochange.core.monitoring.runs import RUN
 from geochange.core.monitoring.seasons import Views
 from geochange.core.monitoring.stages import EXTRAS
-from geochange.core.monitoring.watch import LEAST_HISTORY, RUN, Watch
+from geochange.core.monitoring.watch import LEAST_HISTORY, Watch
 from geochange.core.pixels import Flags
 from geochange.core.validity import Cause
 from geochange.cube.composite import Composite
@@ -75,26 +76,27 @@ class Monitor:
             is_hidden = any(tile in hidden for side, _ in sides for hidden in side.hidden.values())
             series = _Series([day for day, _ in scenes], len(self.history.scene.bands))
             layout = [_layout(group) for group in groups]
-            work = partial(_reduce, self.watch, series, day_of(self.watched.readers[0]), layout, tile, is_hidden)
+            work = partial(_reduce, self.watch, series, layout, tile, is_hidden)
             task = Task("monitor", work, [task for _, task in scenes])
             made |= {(group.name, tile): task for group in groups}
         return made
 
 
 def read_views(
-    readers: Sequence[SceneReader], windows: Sequence[Window], decoder: Decoder, runner: Runner
-) -> list[Views]:
-    """The whole series of each of a few small windows, as it is stored."""
+    readers: Sequence[SceneReader], windows: Sequence[Window], decoder: Decoder, runner: Runner, step: int = 1
+) -> list[tuple[Views, tuple[int, int]]]:
+    """The whole series of each of a few small windows as it is stored, with its shape. Pixels are `step` apart."""
     rows = [list(row) for _, row in itertools.groupby(windows, lambda window: window.top)]
     tasks = [
-        reading.task("sample", partial(_read_windows, position))
+        reading.task("sample", partial(_read_windows, position, step))
         for position, reader in enumerate(readers)
         for reading in decoder.plan_sample(Cube((reader,)), rows, keep=decoder.has_room_to_spare)
     ]
     found: list[tuple[tuple[int, Window], Pieces]] = []
     runner.run("history", tasks, found.extend)
     series, scenes = _Series([*map(day_of, readers)], len(readers[0].scene.bands)), dict(found)
-    return [series.views([scenes[at, window] for at in range(len(readers))], window)[0] for window in windows]
+    places = [([scenes[at, window] for at in range(len(readers))], _thinned(window, step)) for window in windows]
+    return [(series.views(own, window)[0], window.shape) for own, window in places]
 
 
 @dataclass(frozen=True)
@@ -130,12 +132,16 @@ def _layout(group: BandGroup) -> tuple[Hashable, list[int]]:
     return group.name, list(group.indexes)
 
 
-def _read_windows(position: int, load: Load, *needs: Pieces) -> Pieces:
+def _thinned(window: Window, step: int) -> Window:
+    return Window(0, 0, *(-(-length // step) for length in window.shape))
+
+
+def _read_windows(position: int, step: int, load: Load, *needs: Pieces) -> Pieces:
     found = []
     for window, patch in zip(load.windows, load(needs), strict=True):
         stack = patch.read(window, integers=True)
-        pieces = [Piece("values", window, stack.values[0])]
-        pieces += [] if stack.causes is None else [Piece("causes", window, stack.causes)]
+        layers = {"values": stack.values[0]} | ({} if stack.causes is None else {"causes": stack.causes})
+        pieces = [Piece(name, _thinned(window, step), kept[:, ::step, ::step].copy()) for name, kept in layers.items()]
         found.append(((position, window), Pieces(pieces)))
     return Pieces(facts=found)
 
@@ -151,14 +157,13 @@ def _read_despeckled(watch: Watch, load: Load, *needs: Pieces) -> Pieces:
 def _reduce(
     watch: Watch,
     series: _Series,
-    since: int,
     layout: Sequence[tuple[Hashable, list[int]]],
     tile: Window,
     is_hidden: bool,
     *scenes: Pieces,
 ) -> Pieces:
     days = set(series.days)
-    split, weight = sum(day < since for day in days), 4 * series.bands * max(len(days), 1)
+    split, weight = sum(day < watch.since for day in days), 4 * series.bands * max(len(days), 1)
     outs = [np.empty((len(indexes), *tile.shape), np.float32) for _, indexes in layout]
     has_clouds = len(layout[0][1]) > series.bands
     rows, step = max(1, _HELD_BYTES // (weight * tile.shape[1])), max(256, _WORKED_BYTES // weight)
@@ -168,8 +173,7 @@ def _reduce(
         for start in range(0, strip.size, step) if split >= LEAST_HISTORY and len(days) - split >= RUN else ():
             run = slice(start, start + step)
             if views.seen[:, run].any():
-                part = Views(views.days, views.values[..., run], views.seen[:, run])
-                found = watch.departure(part.during(slice(split)), part.during(slice(split, None)))
+                found = watch.departure(views.of_pixels(run))
                 np.copyto(flat[:-1, run], np.vstack(found[:-1]), where=found.known)
         flat[-1] = hidden = (cloudy.ravel() | is_hidden) & np.isnan(flat[0]) & has_clouds
         np.copyto(flat[:-1], 0, where=hidden)  # NaN would be counted as missing

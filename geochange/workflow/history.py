@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from geochange.config.schema import Job
+from geochange.core.monitoring.runs import RUN
 from geochange.core.monitoring.seasons import YEAR
-from geochange.core.monitoring.watch import LEAST_HISTORY, RUN
+from geochange.core.monitoring.watch import LEAST_HISTORY
 from geochange.errors import InputError
 from geochange.sources.scene import Scene
 from geochange.sources.sides import Side, undated

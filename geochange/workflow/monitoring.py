@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from geochange.core.backscatter import SPECKLE_HALO
 from geochange.core.classing import Labeller, labeller_for
 from geochange.core.difference import Difference
+from geochange.core.monitoring.seasons import Views
 from geochange.core.monitoring.stages import LastingDeparture, PairLabeller, as_pair
 from geochange.core.monitoring.watch import LEAST_HISTORY, Watch, has_history
 from geochange.core.pixels import CHANGED, UNCHANGED
@@ -29,14 +30,14 @@ from geochange.workflow.plan import Plan
 if TYPE_CHECKING:
     from geochange.workflow.fit import Measured
 
-_ACROSS, _SIDE, _MOST_SCENES = 5, 32, 64  # of the sample of the history
+_ACROSS, _SIDE, _WIDEST_STEP = 5, 16, 4  # windows of the sample, the pixels across each, and their spacing
 _RANKS = 0.95, 0.6, 0.2  # of the changed pixels that a report shows, by their difference
 
 
 def learn(plan: Plan, sampler: Sampler) -> tuple[Sample, Difference]:
     """The sample is of the pair that the monitor makes."""
     history, watched = _sides(plan, sampler.decoder)
-    watch = _watch(plan, history, sampler)
+    watch = _watch(plan, history, watched, sampler)
     cube = Monitor(history, watched, watch).cube(plan.cube, sampler.decoder)
     return sampler.sample(cube), LastingDeparture.under(watch)
 
@@ -51,21 +52,25 @@ def _sides(plan: Plan, decoder: Decoder) -> list[Composite]:
     return [decoder.composites[date.rasters[0].token] for date in plan.dates.values()]
 
 
-def _watch(plan: Plan, history: Composite, sampler: Sampler) -> Watch:
+def _watch(plan: Plan, history: Composite, watched: Composite, sampler: Sampler) -> Watch:
+    readers, since = [*history.readers, *watched.readers], day_of(watched.readers[0])
+
+    def with_history(windows: list[Window], step: int) -> list[tuple[Views, tuple[int, int]]]:
+        found = read_views(readers, windows, sampler.decoder, sampler.runner, step)
+        return [(views, shape) for views, shape in found if has_history(views.before(since)).any()]
+
+    # Radar needs each pixel's neighbours to despeckle it.
     extent = plan.cube.grid.window
-    is_small = max(extent.shape) <= _ACROSS * _SIDE
-    windows = extent.split(_SIDE, _SIDE) if is_small else extent.spread(_ACROSS, _ACROSS, _SIDE)
-    found = read_views(evenly(history.readers, _MOST_SCENES), windows, sampler.decoder, sampler.runner)
-    if not any(has_history(views).any() for views in found):  # little ground is seen, so it is searched for
-        windows = evenly(sampler.sample(replace(plan.cube, exclusion=None)).places, 3)
-        found = read_views(history.readers, windows, sampler.decoder, sampler.runner)
-    sample = [(views, window.shape) for views, window in zip(found, windows, strict=True) if has_history(views).any()]
+    step = 1 if plan.job.sar else min(max(round(extent.size**0.5 / (_ACROSS * _SIDE)), 1), _WIDEST_STEP)
+    sample = with_history(extent.spread(_ACROSS, _ACROSS, _SIDE * step), step)
+    if len(sample) < _ACROSS and max(extent.shape) > _ACROSS * _SIDE * step:  # little is seen, so it is searched for
+        sample += with_history(evenly(sampler.sample(replace(plan.cube, exclusion=None)).places, 3), step)
     if not sample:
         raise InputError(
             f"The history is too short: no sampled pixel is seen on {LEAST_HISTORY} days before {plan.job.since}.\n"
             "Add earlier scenes, and check their nodata and masks."
         )
-    return Watch.learnt(sample, plan.recipe)
+    return Watch.learnt(sample, since, plan.recipe)
 
 
 def pixel_histories(measured: Measured, thumbnails: Mapping[str, NDArray[Any]], runner: Runner) -> list[PixelHistory]:
@@ -83,17 +88,15 @@ def pixel_histories(measured: Measured, thumbnails: Mapping[str, NDArray[Any]], 
     history, watched = _sides(plan, measured.decoder)
     found = read_views([*history.readers, *watched.readers], windows, measured.decoder, runner) if windows else []
     watch, histories = difference.watch, []
-    for ((row, col), label), pixel, window, stored in zip(places.items(), pixels, windows, found, strict=True):
-        at = [(pixel.top - window.top) * window.shape[1] + pixel.left - window.left]
-        days, values, seen = views = watch.prepared_views(stored, window.shape)
-        views = views._replace(values=values[..., at], seen=seen[:, at])
-        split = int(np.searchsorted(days, day_of(watched.readers[0])))
-        earlier, later = views.during(slice(split)), views.during(slice(split, None))
+    for ((row, col), label), pixel, window, (stored, _) in zip(places.items(), pixels, windows, found, strict=True):
+        at = (pixel.top - window.top) * window.shape[1] + pixel.left - window.left
+        unscreened = watch.prepared_views(stored, window.shape).of_pixels(slice(at, at + 1))
+        days, _, _ = views = watch.screened(unscreened)
         curve = np.linspace(days[0], days[-1], 300).round()
         name, (observed, expected) = telling_quantity(
-            plan, views.values[..., 0], watch.seasons(earlier).on(curve)[..., 0]
+            plan, views.values[..., 0], watch.seasons(views).on(curve)[..., 0]
         )
-        began = float(watch.departure(earlier, later).day[0]) if label == CHANGED else None
+        began = float(watch.departure(unscreened).day[0]) if label == CHANGED else None
         clear = views.seen[:, 0]
         histories.append(
             PixelHistory(row * step, col * step, name, days[clear], observed[clear], curve, expected, began)

@@ -16,10 +16,10 @@ from geochange.core.recipe import SIGNS, Recipe
 from geochange.core.targets.event import OpticalEvent, RadarEvent, Score, normalised_difference
 
 # The least deviation that is believed, however calm the history:
-_LIGHT = 0.05  # of an optical band, as a share of its brightness
-_SCORE = 0.25  # of a target, as a share of a mild event
-_INDEX = 0.03
-_DECIBELS = 0.6
+_LIGHT = 0.03  # of an optical band, as a share of its brightness
+_SCORE = 0.15  # of a target, as a share of a mild event
+_INDEX = 0.02
+_DECIBELS = 0.36
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Gauge:
     sign: int
     least: Floats | None
     pair: Difference
-    is_score: bool = False  # so that values under 0 say nothing of the noise
+    is_score: bool = False  # which sees a move in one direction only, so its noise is measured both ways
 
     def __call__(self, expected: Floats, observed: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -45,7 +45,7 @@ class Gauge:
     def noise(self, expected: Floats, observed: Floats) -> Floats:
         """Departures whose mean square is the variance, if nothing changed."""
         departures = self(expected, observed)
-        return departures.clip(0) * np.float32(2**0.5) if self.is_score else departures
+        return np.maximum(departures, self(observed, expected)).clip(0) if self.is_score else departures
 
 
 def gauge_for(sample: Sequence[Pixels], recipe: Recipe) -> Gauge:

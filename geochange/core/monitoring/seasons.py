@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geochange.core.linear import Doubles
 from geochange.core.pixels import Flags, Floats
@@ -28,6 +29,12 @@ class Views(NamedTuple):
 
     def during(self, times: slice) -> Views:
         return Views(self.days[times], self.values[:, times], self.seen[times])
+
+    def before(self, day: int) -> Views:
+        return self.during(slice(int(np.searchsorted(self.days, day))))
+
+    def of_pixels(self, pixels: slice | NDArray[np.intp]) -> Views:
+        return Views(self.days, self.values[..., pixels], self.seen[:, pixels])
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geochange.core import surroundings
+from geochange.core.classes import Scale
 from geochange.core.classing import Labeller
 from geochange.core.difference import Difference
-from geochange.core.filters import missing_as_nan, nan_as_zero
-from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST
+from geochange.core.filters import Smoother, missing_as_nan, nan_as_zero, reach
 from geochange.core.monitoring.watch import Watch
 from geochange.core.pixels import Bytes, Floats, Pixels
 
 EXTRAS = "strength", "day"
+
+_RANGE = 0.65, 4.5  # of the strength: a calm sea must not become a class of its own, nor a saturated pixel
+_OPTICAL = Scale(floor=0.7, noise=1.0, gap=0.66, plain=2.6)
+_RADAR = Scale(floor=0.7, noise=1.0, gap=0.58, plain=1.45)  # its noise has no long tail of haze and crops
+_SIGMA = 0.7  # pixels; a run has already averaged over time, so little blur is needed
+_PULL = -1.4, 0.35  # the most that the blur can move a pixel: too little to erase a clear road, or to grow a rim
 
 
 def as_pair(pixels: Pixels) -> Pixels:
@@ -32,7 +37,7 @@ class LastingDeparture(Difference):
         if watch.gauge.least is None:
             return cls(watch)
         facts = {"deviation": np.sqrt(watch.pooled).tolist()}
-        return cls(watch, halo=surroundings.HALO, scale=NOISE_UNITS, facts=facts)
+        return cls(watch, halo=reach(_SIGMA), scale=_RADAR if watch.backscatter else _OPTICAL, facts=facts)
 
     def ground(self, pixels: Pixels) -> Pixels:
         return as_pair(pixels)
@@ -43,8 +48,8 @@ class LastingDeparture(Difference):
     def image(self, planes: Floats) -> tuple[Floats, None]:
         if not self.halo:
             return planes[0], None
-        valid, strength = nan_as_zero(planes), planes[0].clip(CALMEST, STRONGEST)
-        image = surroundings.with_surroundings(strength, valid, likeness=1, is_smooth=bool(self.watch.backscatter))
+        valid, strength = nan_as_zero(planes), planes[0].clip(*_RANGE)
+        image = strength + (Smoother(valid).gaussian(strength, _SIGMA) - strength).clip(*_PULL)
         return missing_as_nan(image, valid), None
 
     def delta(self, pixels: Pixels) -> Floats:

@@ -1,9 +1,9 @@
-"""The strongest lasting departure of each pixel from its seasons, and the day on which it began.
+"""The strongest lasting departure of each pixel from what its history expects, and the day on which it began.
 
     z = sqrt(d / 2)
 
-`d` is in deviations of the pixel's history, and is what three views in a row all show. As for a pair, the
-square root makes noise nearly Gaussian, with a mean of about 1.
+`d` is in deviations of the pixel's history, and is what several views in a row show. As for a pair, the square root
+makes noise nearly Gaussian, with a mean of about 1.
 """
 
 from __future__ import annotations
@@ -13,23 +13,26 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from geochange.core.backscatter import Backscatter
-from geochange.core.clouds import SNOW, Clouds, may_hide_ground
-from geochange.core.invariants import LEAST_WEIGHT
+from geochange.core.clouds import Clouds
+from geochange.core.monitoring.anomalies import Anomalies
 from geochange.core.monitoring.gauge import Gauge, gauge_for
+from geochange.core.monitoring.runs import RUN, Runs
+from geochange.core.monitoring.screen import clear_views, clouds_for
 from geochange.core.monitoring.seasons import Seasons, Views, median
 from geochange.core.pixels import Flags, Floats, Pixels
 from geochange.core.recipe import Recipe
 
-RUN = 3  # views in a row
 LEAST_HISTORY = 6  # views
 
-_USUAL = 2.0  # deviations: what the strongest run of unchanged ground reaches
-_EARLY_OR_LATE = 10.0  # days by which a season may come early or late
-_OVER_MIDDLE = 1.25  # the most that radar's mean can be, times its middle view: one odd scene cannot carry it
-_NEARLY, _PLAIN, _FAINT = 0.8, 4.0, 0.3  # see `_onset`
+_EARLY_OR_LATE = 15.0  # days by which one field's season may differ from that of its kind
+# Deviations:
+_USUAL = 2.0  # what the strongest run of unchanged ground reaches
+_RESTLESS = 2.2  # a history whose own strongest run goes beyond this is noisier by as much, or had changed already
+_CALM = 2.0, 4.5  # the least and the most that a run may reach in a pixel that tells the anomalies
+_OVER_CALMEST = 1.6  # between those, it is this many times the run that the calmest 30% stay under
+_SAMPLED_VALUES, _SAMPLED_PIXELS = 1_000_000, (500, 3000)
 
 
 class Departure(NamedTuple):
@@ -44,28 +47,37 @@ class Departure(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Watch:
-    """All that is learnt from the sample. `pooled` is the variance of ordinary ground, by feature."""
+    """All that is learnt from the sample. Days before `since` are the history.
 
+    `pooled` is the variance of ordinary ground, by feature.
+    """
+
+    since: int
     gauge: Gauge
     backscatter: Backscatter | None
     clouds: Clouds | None
     pooled: Floats
+    anomalies: Anomalies | None = None
 
     @classmethod
-    def learnt(cls, sample: Sequence[tuple[Views, tuple[int, int]]], recipe: Recipe) -> Watch:
-        """`sample` has the history of a few windows as it was read, each with its shape."""
+    def learnt(cls, sample: Sequence[tuple[Views, tuple[int, int]]], since: int, recipe: Recipe) -> Watch:
+        """`sample` has the whole series of a few windows as it was read, each with its shape."""
         usual = []
         for views, shape in sample:
-            look = np.tile(median(views.values, views.seen), (2, 1)).reshape(-1, *shape)
-            usual.append(Pixels(look, np.reshape(views.seen.any(axis=0), shape), len(views.values)))
+            history = views.before(since)
+            look = np.tile(median(history.values, history.seen), (2, 1)).reshape(-1, *shape)
+            usual.append(Pixels(look, np.reshape(history.seen.any(axis=0), shape), len(views.values)))
         backscatter = Backscatter.of(usual, recipe.sar) if recipe.sar else None
-        clouds = _clouds(usual, recipe) if recipe.find_clouds and not recipe.sar else None
-        watch, variances = cls(gauge_for(usual, recipe), backscatter, clouds, np.zeros(1, np.float32)), []
-        for views, shape in sample:
-            history = watch.prepared_views(views, shape)
-            seasons = watch.seasons(history)
-            variances.append(watch.variance(seasons, history)[:, has_history(history)])
-        return replace(watch, pooled=np.median(np.concatenate(variances, axis=1), axis=1))
+        clouds = clouds_for(usual, recipe.bands) if recipe.find_clouds and not recipe.sar else None
+        watch = cls(since, gauge_for(usual, recipe), backscatter, clouds, np.zeros(1, np.float32))
+        views = watch.screened(_some_pixels([watch.prepared_views(*window) for window in sample], since))
+        seasons = watch.seasons(views)
+        watch = watch._with_pooled(seasons, views)
+        # The first round takes out what kept unchanged ground from looking calm.
+        for _ in range(2 * (recipe.normalize and recipe.delta is None and bool(views.seen.any()))):
+            weights = views.seen * np.where(views.days[:, None] < since, np.float32(1), watch._calm(seasons, views))
+            watch = replace(watch, anomalies=Anomalies.fitted(seasons, views, weights))._with_pooled(seasons, views)
+        return watch
 
     def prepared(self, values: Floats, seen: Flags) -> Floats:
         """One scene's (band, row, col) as the model takes them: 0 where unseen, and radar as despeckled decibels."""
@@ -77,75 +89,70 @@ class Watch:
         ready = [self.prepared(values.reshape(-1, *shape), seen.reshape(shape)) for values, seen in scenes]
         return views._replace(values=np.stack(ready, axis=1).reshape(views.values.shape))
 
-    def seasons(self, history: Views) -> Seasons:
-        return Seasons.fitted(history, bool(self.backscatter))
+    def screened(self, views: Views) -> Views:
+        split = len(views.before(self.since).days)
+        return views._replace(seen=clear_views(self.clouds, views, split)) if self.clouds else views
 
-    def variance(self, seasons: Seasons, history: Views) -> Floats:
-        return seasons.variance(self.gauge.noise(seasons.on(history.days), history.values))
+    def seasons(self, views: Views) -> Seasons:
+        return Seasons.fitted(views.before(self.since), bool(self.backscatter))
 
-    def departure(self, history: Views, watched: Views) -> Departure:
-        seasons = self.seasons(history)
-        expected = seasons.on(watched.days)
-        moves, seen = self.gauge(expected, watched.values), self._clear(expected, watched)
-        if self.gauge.least is not None:
-            # A short history may be calm by chance, so its own variance counts for half.
-            variance = (self.variance(seasons, history) + self.pooled[:, None]) / 2
-            variance = np.maximum(variance, np.square(self.gauge.least)[:, None])[:, None]
-            if not self.backscatter:
-                variance = variance + np.square(self.gauge.noise(expected, seasons.on(watched.days + _EARLY_OR_LATE)))
-            moves /= np.sqrt(variance)
+    def departure(self, views: Views) -> Departure:
+        views = self.screened(views)
+        return self._departure(self.seasons(views), views)
 
-        order = np.argsort(~seen, axis=0, kind="stable")  # each pixel's own views first
-        count, pixels = seen.sum(axis=0), np.arange(order.shape[1])
-        moves = moves[:, order, pixels]
-        runs = self._size(self._lasting(moves))
-        runs[np.arange(len(runs))[:, None] > count - RUN] = 0
-        best, first = runs.argmax(axis=0), self._onset(runs)
-        # A mean may be carried by the later views of its run alone.
-        first += 2 * self._size(moves[:, first, pixels]) < runs[first, pixels]
-        times, strength = order[best + np.arange(RUN)[:, None], pixels], runs[best, pixels]
+    def _departure(self, seasons: Seasons, views: Views) -> Departure:
+        history, expected = views.before(self.since), self._expected(seasons, views)
+        past, later = slice(len(history.days)), slice(len(history.days), None)
+        moves, in_deviations = self.gauge(expected, views.values), self.gauge.least is not None
+        if in_deviations:
+            moves /= self._deviation(seasons, views, expected)
+        earlier_runs, runs = (
+            Runs(moves[:, times], views.seen[times], self.gauge.sign, bool(self.backscatter), in_deviations)
+            for times in (past, later)
+        )
+        strength, times, onset = runs.strongest()
+        if in_deviations:
+            strength = np.sqrt(strength / (earlier_runs.strongest_short() / _RESTLESS).clip(1) / _USUAL)
+        pixels = np.arange(len(strength))
         return Departure(
-            self._as_stored(np.median(expected[:, times, pixels], axis=1)),
-            self._as_stored(np.median(watched.values[:, times, pixels], axis=1)),
-            strength if self.gauge.least is None else np.sqrt(strength / _USUAL),
-            watched.days[order[first, pixels]].astype(np.float32),
-            has_history(history) & (count >= RUN),
+            self._as_stored(_middle(expected[:, later][:, times, pixels])),
+            self._as_stored(_middle(views.values[:, later][:, times, pixels])),
+            strength,
+            views.days[later][onset].astype(np.float32),
+            has_history(history) & (views.seen[later].sum(axis=0) >= RUN),
         )
 
-    def _clear(self, expected: Floats, watched: Views) -> Flags:
-        """The views that show neither cloud nor snow. What stays white to the end, and is no snow, is a roof."""
-        if not self.clouds:
-            return watched.seen
-        flags = self.clouds.flags(np.concatenate([expected, watched.values]))
-        hidden = may_hide_ground(flags) & watched.seen
-        stays = np.logical_and.accumulate(((hidden & (flags & SNOW == 0)) | ~watched.seen)[::-1], axis=0)[::-1]
-        is_roof = stays & ((stays & hidden).sum(axis=0) >= 2 * RUN)
-        clear: Flags = watched.seen & (is_roof | ~hidden)
-        return clear
+    def _expected(self, seasons: Seasons, views: Views) -> Floats:
+        expected = seasons.on(views.days)
+        if self.anomalies:
+            expected += self.anomalies.on(views.days, seasons)
+        return expected
 
-    def _lasting(self, moves: Floats) -> Floats:
-        """What each run shows. The least of its views rejects a missed cloud; speckle needs their mean."""
-        first, second, third = moves[:, :-2], moves[:, 1:-1], moves[:, 2:]
-        low, high = np.minimum(np.minimum(first, second), third), np.maximum(np.maximum(first, second), third)
-        lasting: Floats = low.clip(0) + high.clip(None, 0)
-        if self.backscatter:
-            total = first + second + third
-            limit = _OVER_MIDDLE * (total - low - high)
-            lasting = (total / RUN).clip(limit.clip(None, 0), limit.clip(0))
-        return lasting
+    def _variance(self, seasons: Seasons, views: Views, expected: Floats) -> Floats:
+        history = views.before(self.since)
+        return seasons.variance(self.gauge.noise(expected[:, : len(history.days)], history.values))
 
-    def _size(self, moves: Floats) -> Floats:
-        size: Floats = np.sqrt(np.square(moves).mean(axis=0))
-        return size * (moves.sum(axis=0) * self.gauge.sign > 0) if self.gauge.sign else size
+    def _deviation(self, seasons: Seasons, views: Views, expected: Floats) -> Floats:
+        assert self.gauge.least is not None
+        # A short history may be calm by chance, so its own variance counts for half.
+        variance = (self._variance(seasons, views, expected) + self.pooled[:, None]) / 2
+        variance = np.maximum(variance, np.square(self.gauge.least)[:, None])[:, None]
+        if not self.backscatter:
+            untimely = self.gauge.noise(seasons.on(views.days), seasons.on(views.days + _EARLY_OR_LATE))
+            variance = np.add(np.square(untimely, out=untimely), variance, out=untimely)
+        return np.sqrt(variance, out=variance)
 
-    def _onset(self, runs: Floats) -> NDArray[np.intp]:
-        """The first run that is nearly the strongest, or else plain change and not faint beside the strongest."""
-        strongest = runs.max(axis=0)
-        enough = _NEARLY * strongest
-        if self.gauge.least is not None:
-            enough = np.minimum(enough, np.maximum(_FAINT * strongest, _PLAIN))
-        first: NDArray[np.intp] = (runs >= enough).argmax(axis=0)
-        return first
+    def _with_pooled(self, seasons: Seasons, views: Views) -> Watch:
+        return replace(self, pooled=np.median(self._variance(seasons, views, self._expected(seasons, views)), axis=1))
+
+    def _calm(self, seasons: Seasons, views: Views) -> Floats:
+        """How surely each pixel is unchanged. Where all of them changed plainly, none is."""
+        found = self._departure(seasons, views)
+        strength = _USUAL * np.square(found.strength)
+        told = strength[found.known & (strength > 0)]
+        limit = np.clip(_OVER_CALMEST * np.quantile(told, 0.3) if told.size else 0, *_CALM)
+        calm: Floats = (2 - 1.5 * strength / np.float32(limit)).clip(0, 1) * found.known
+        return calm
 
     def _as_stored(self, values: Floats) -> Floats:
         if not self.backscatter or self.backscatter.unit == "db":
@@ -153,15 +160,22 @@ class Watch:
         return np.power(np.float32(10), values / (10 if self.backscatter.unit == "power" else 20))
 
 
-def _clouds(usual: Sequence[Pixels], recipe: Recipe) -> Clouds | None:
-    if "nir" not in recipe.bands:
-        return None
-    values = np.concatenate([window.values[:, window.valid] for window in usual], axis=1).astype(np.float64)
-    nir = values[recipe.bands.index("nir")]
-    is_land = nir > np.quantile(nir, 0.9) / 3
-    return Clouds.of(recipe.bands, values, is_land + LEAST_WEIGHT)
-
-
 def has_history(history: Views) -> Flags:
     enough: Flags = history.seen.sum(axis=0) >= LEAST_HISTORY
     return enough
+
+
+def _some_pixels(windows: Sequence[Views], since: int) -> Views:
+    """Of those that have a history. They are fewer in a long series, so that it needs no more memory."""
+    known = [np.flatnonzero(has_history(views.before(since))) for views in windows]
+    wanted = np.clip(_SAMPLED_VALUES // windows[0].values[..., 0].size, *_SAMPLED_PIXELS)
+    step = int(sum(map(len, known)) // wanted) | 1  # odd, so as not to keep step with a window's rows
+    parts = [views.of_pixels(pixels[::step]) for views, pixels in zip(windows, known, strict=True)]
+    return Views(windows[0].days, np.dstack([part.values for part in parts]), np.hstack([part.seen for part in parts]))
+
+
+def _middle(three: Floats) -> Floats:
+    """The median of (band, 3, pixel) values."""
+    first, second, third = three.swapaxes(0, 1)
+    middle: Floats = np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
+    return middle

@@ -1,0 +1,121 @@
+"""What lasts among a pixel's departures, a short run of strong ones or a long run of weak ones, and when it began."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geochange.core.pixels import Flags, Floats
+
+RUN, LONG_RUN = 3, 8  # views in a row
+
+_LONG_GAIN = 1.5  # what a long run's mean counts for. Independent noise would allow more, but weather lingers.
+_OVER_MIDDLE = 1.25  # the most that a short run's mean can be, times its middle view: one odd scene cannot carry it
+_MOST_OF_A_VIEW = 5.0  # deviations that one view brings to a long run, so that two odd scenes cannot carry it
+_NEARLY, _FAINT = 0.8, 0.25  # shares of the strongest run
+_PLAIN = 3.0  # deviations of one view; a run needs twice as many, since it is the greatest of many
+_MOST_VOTE = 0.8  # of a view that shows it, against 1 of a view that does not, so that a tie goes to the later date
+
+Times = NDArray[np.intp]
+
+
+class Strongest(NamedTuple):
+    """For each pixel: the `strength` of its strongest run, the (view, pixel) `times` that show it best, its `onset`."""
+
+    strength: Floats
+    times: Times
+    onset: Times
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """`departures` are (feature, time, pixel), and count where they are `seen`. With a `sign`, only that side counts.
+
+    Long runs need departures that are `in_deviations`.
+    """
+
+    departures: Floats
+    seen: Flags
+    sign: int
+    has_speckle: bool
+    in_deviations: bool
+
+    def strongest_short(self) -> Floats:
+        strength: Floats = self._short.max(axis=0)
+        return strength
+
+    def strongest(self) -> Strongest:
+        short, pixels = self._short, np.arange(self.seen.shape[1])
+        strength, (first, level) = self.strongest_short(), self._first_strong(short)
+        best = short.argmax(axis=0)
+        if self.in_deviations and len(self.seen) >= LONG_RUN:
+            long = self._long()
+            start, mean = self._first_strong(long)
+            inside = start + np.arange(LONG_RUN - RUN + 1)[:, None]
+            clearest, lasting = start + short[inside, pixels].argmax(axis=0), _LONG_GAIN * long.max(axis=0)
+            is_longer, strength = lasting > strength, np.maximum(strength, lasting)
+            best, first = np.where(is_longer, clearest, best), np.where(is_longer, clearest, first)
+            level = np.where(is_longer, mean, level)
+        run = np.arange(RUN)[:, None]
+        return Strongest(strength, self._order[best + run, pixels], self._order[self._onset(first + run, level), pixels])
+
+    def _first_strong(self, runs: Floats) -> tuple[Times, Floats]:
+        """Ground that is cleared and later burnt changed when it was cleared, even if the fire shows more."""
+        strongest = runs.max(axis=0)
+        first = (runs >= self._enough(strongest, _NEARLY, 2 * _PLAIN)).argmax(axis=0)
+        return first, runs[first, np.arange(len(first))]
+
+    def _enough(self, level: Floats, share: float, plain: float) -> Floats:
+        """That `share` of the level, or else `plain` deviations if those are not faint beside it."""
+        return np.minimum(share * level, np.maximum(_FAINT * level, plain)) if self.in_deviations else share * level
+
+    @cached_property
+    def _order(self) -> Times:
+        """Each pixel's own views first."""
+        return np.argsort(~self.seen, axis=0, kind="stable")
+
+    @cached_property
+    def _moves(self) -> Floats:
+        if self.seen.all():
+            return self.departures
+        places = self._order * self.seen.shape[1] + np.arange(self.seen.shape[1])
+        return self.departures.reshape(len(self.departures), -1).take(places, axis=1)
+
+    @cached_property
+    def _short(self) -> Floats:
+        """The least of a run's views rejects a missed cloud. Speckle needs their mean."""
+        first, second, third = self._moves[:, :-2], self._moves[:, 1:-1], self._moves[:, 2:]
+        low, high = np.minimum(np.minimum(first, second), third), np.maximum(np.maximum(first, second), third)
+        if not self.has_speckle:
+            return self._sizes(np.maximum(low, np.minimum(high, 0, out=high), out=low), RUN)
+        total = first + second + third
+        limit = _OVER_MIDDLE * (total - low - high)
+        return self._sizes(np.minimum(np.maximum(total / RUN, np.minimum(limit, 0)), np.maximum(limit, 0)), RUN)
+
+    def _long(self) -> Floats:
+        sums = self._moves.clip(-_MOST_OF_A_VIEW, _MOST_OF_A_VIEW)
+        for reach in (1, 2, 4):  # each step doubles the views in a sum
+            sums = sums[:, reach:] + sums[:, :-reach]
+        return self._sizes(sums, LONG_RUN) / np.float32(LONG_RUN)
+
+    def _sizes(self, runs: Floats, length: int) -> Floats:
+        """The root mean square of the features, and 0 where a pixel has too few views for the run."""
+        sizes: Floats = np.sqrt(np.einsum("ftp,ftp->tp", runs, runs) / np.float32(len(runs)))
+        sizes *= np.arange(len(sizes))[:, None] <= self.seen.sum(axis=0) - length
+        return sizes * (runs.sum(axis=0) * self.sign > 0) if self.sign else sizes
+
+    def _onset(self, views: Times, level: Floats) -> Times:
+        """The change point of a cumulative sum (Page, 1954), in which each view votes on whether it shows the run."""
+        heading = self._moves[:, views, np.arange(views.shape[1])].sum(axis=1)
+        heading /= np.sqrt(np.square(heading).sum(axis=0) * len(heading)) + np.float32(1e-12)
+        enough = self._enough(level, 0.5, _PLAIN)
+        shown = np.einsum("ftp,fp->tp", self._moves, heading) / (enough + np.float32(1e-12))
+        votes = (shown - 1).clip(-1, _MOST_VOTE)
+        earlier = np.cumsum(votes, axis=0) - votes
+        earlier[np.arange(len(votes))[:, None] > views[1]] = np.inf
+        onset: Times = earlier.argmin(axis=0)
+        return onset
