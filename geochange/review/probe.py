@@ -42,7 +42,7 @@ def _history(ground: Ground, pixel: Window) -> dict[str, Any] | None:
         return None
     since = min(str(reader.scene.time) for reader in sides_readers[-1])[:10]
     readers.sort(key=lambda reader: str(reader.scene.time))
-    ((days, values, seen),) = read_views(readers, [pixel], ground.forgetful(), ground.runner)
+    (((days, values, seen), _),) = read_views(readers, [pixel], ground.forgetful(), ground.runner)
     with np.errstate(all="ignore"):
         values = factor * np.log10(values) if (factor := _DECIBELS.get(str(plan.job.sar))) else values
     name, (series,) = telling_quantity(plan, values[..., 0])

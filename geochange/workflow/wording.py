@@ -51,9 +51,10 @@ def plan_notes(plan: Plan) -> list[str]:
     """What is cropped, resampled and masked."""
     notes = []
     for role, reader in zip(plan.dates, plan.cube.scenes, strict=True):
+        title = _title(plan, role)
         if side := plan.composites.get(reader.scene.rasters[0].token):
-            notes += composite_notes(role.capitalize(), side, bool(plan.job.scenes))
-        notes += [*plan.sides[role].notes, *_date_notes(role.capitalize(), reader)]
+            notes += composite_notes(title, side, bool(plan.job.scenes))
+        notes += [*plan.sides[role].notes, *_date_notes(title, reader)]
     notes += order_notes(plan.sides)
     unlike = unlike_bands(*plan.dates.values()) if len(plan.dates) > 1 else []
     if unlike and plan.job.difference.method != "mad":
@@ -72,6 +73,10 @@ def plan_notes(plan: Plan) -> list[str]:
     if plan.grid.crs is None:
         notes.append("The images have no CRS, so there are no areas.")
     return notes
+
+
+def _title(plan: Plan, role: str) -> str:
+    return (plan.sides[role].role if plan.job.scenes else role).capitalize()
 
 
 def _date_notes(role: str, reader: SceneReader) -> list[str]:
@@ -167,6 +172,7 @@ def _waits_for_pixels(plan: Plan) -> list[str]:
     steps = {
         "untagged fill": any(s.may_have_fill for side in plan.sides.values() for s in side.scenes),
         "the shift between the dates": is_pair,
+        "each day's anomaly": bool(plan.job.scenes) and plan.job.normalize != "none",
         "the normalisation": is_pair and plan.job.normalize != "none",
         "the fit and the verdict": True,
     }

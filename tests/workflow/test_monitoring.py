@@ -109,6 +109,32 @@ def test_odd_scenes_snow_and_other_kinds_of_change_are_no_change():
     assert geochange.monitor(cube(speckled), SINCE, sar="power").verdict == "no_change"
 
 
+def test_a_wet_season_is_no_change_and_hides_none():
+    cleared, quiet = radar(fall=2), radar(fall=0)
+    for stack in (cleared, quiet):
+        stack[27:33] *= 10 ** (-1.2 / 10)
+    assert kappa(geochange.monitor(cube(cleared), SINCE, sar="power").mask, true_dates() > 0) > 0.85
+    assert geochange.monitor(cube(quiet), SINCE, sar="power").verdict == "no_change"
+    assert geochange.monitor(cube(quiet), SINCE, sar="power", normalize="none").verdict == "change"
+
+
+def test_a_clip_that_changed_all_over_is_not_taken_for_weather():
+    assert geochange.monitor(cube(forest()[..., *EVENTS[0][1]]), SINCE).mask.values.all()
+    assert geochange.monitor(cube(radar()[..., *EVENTS[0][1]]), SINCE, sar="power").mask.values.mean() > 0.95
+
+
+def test_ground_that_was_cleared_before_since_did_not_change_after_it():
+    stack = forest()
+    stack[21:, :, 40:60, 4:24] = SOIL
+    assert kappa(geochange.monitor(cube(stack), SINCE).mask, true_dates() > 0) > 0.9
+
+
+def test_a_history_that_is_cloudy_half_the_time_needs_no_cloud_layer():
+    stack = forest()
+    stack[:24:2] = CLOUD * np.linspace(0.6, 1, 12)[:, None, None, None]
+    assert kappa(geochange.monitor(cube(stack), SINCE, target="vegetation_loss").mask, true_dates() > 0) > 0.9
+
+
 def test_delta_is_what_was_seen_less_what_the_season_expects():
     result = geochange.monitor(cube(radar()), SINCE, sar="power", target="vegetation_loss")
     assert np.median(result.delta.values[0][true_dates() > 0]) == pytest.approx(-4, abs=0.7)
@@ -173,8 +199,9 @@ def test_chunks_and_clusters_give_the_same_bits_and_tiles_leave_no_seam(tmp_path
     pattern, keys = saved(tmp_path, stack, tiled=True), {"sar": "power", "target": "vegetation_loss"}
     here = geochange.monitor(pattern, SINCE, **keys)
     assert kappa(here.mask, np.roll(true_dates((60, 1100)), 1000, axis=-1) > 0) > 0.9
-    inside = geochange.monitor(cube(stack[..., 900:]), SINCE, **keys)
-    assert np.median(abs(inside.delta.values[0, :, 123:125] - here.delta.values[0, :, 1023:1025])) < 0.01
+    # Anomalies are learnt from a sample, which differs between a scene and its clip.
+    whole, inside = (geochange.monitor(s, SINCE, normalize="none", **keys) for s in (pattern, cube(stack[..., 900:])))
+    assert np.median(abs(inside.delta.values[0, :, 123:125] - whole.delta.values[0, :, 1023:1025])) < 0.01
     output = {key: tmp_path / f"{key}.tif" for key in ("mask", "date", "difference")}
     with local_cluster(1, threads=2) as cluster:
         compute = {"scheduler": cluster.scheduler_address, "chunk": 100}

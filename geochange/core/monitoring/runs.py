@@ -16,6 +16,7 @@ RUN, LONG_RUN = 3, 8  # views in a row
 _LONG_GAIN = 1.5  # what a long run's mean counts for. Independent noise would allow more, but weather lingers.
 _OVER_MIDDLE = 1.25  # the most that a short run's mean can be, times its middle view: one odd scene cannot carry it
 _MOST_OF_A_VIEW = 5.0  # deviations that one view brings to a long run, so that two odd scenes cannot carry it
+_SPIKE = 10.0  # deviations from both its neighbours, beyond which a radar view is odd
 _NEARLY, _FAINT = 0.8, 0.25  # shares of the strongest run
 _PLAIN = 3.0  # deviations of one view; a run needs twice as many, since it is the greatest of many
 _MOST_VOTE = 0.8  # of a view that shows it, against 1 of a view that does not, so that a tie goes to the later date
@@ -61,7 +62,9 @@ class Runs:
             best, first = np.where(is_longer, clearest, best), np.where(is_longer, clearest, first)
             level = np.where(is_longer, mean, level)
         run = np.arange(RUN)[:, None]
-        return Strongest(strength, self._order[best + run, pixels], self._order[self._onset(first + run, level), pixels])
+        return Strongest(
+            strength, self._order[best + run, pixels], self._order[self._onset(first + run, level), pixels]
+        )
 
     def _first_strong(self, runs: Floats) -> tuple[Times, Floats]:
         """Ground that is cleared and later burnt changed when it was cleared, even if the fire shows more."""
@@ -80,10 +83,11 @@ class Runs:
 
     @cached_property
     def _moves(self) -> Floats:
-        if self.seen.all():
-            return self.departures
-        places = self._order * self.seen.shape[1] + np.arange(self.seen.shape[1])
-        return self.departures.reshape(len(self.departures), -1).take(places, axis=1)
+        moves = self.departures
+        if not self.seen.all():
+            places = self._order * self.seen.shape[1] + np.arange(self.seen.shape[1])
+            moves = moves.reshape(len(moves), -1).take(places, axis=1)
+        return _without_spikes(moves) if self.has_speckle and self.in_deviations else moves
 
     @cached_property
     def _short(self) -> Floats:
@@ -119,3 +123,15 @@ class Runs:
         earlier[np.arange(len(votes))[:, None] > views[1]] = np.inf
         onset: Times = earlier.argmin(axis=0)
         return onset
+
+
+def middle(first: Floats, second: Floats, third: Floats | float) -> Floats:
+    median: Floats = np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
+    return median
+
+
+def _without_spikes(moves: Floats) -> Floats:
+    """A view far from both its neighbours, as under a rain cell, would leave a mean to rest on the two others."""
+    wider = np.pad(moves, ((0, 0), (1, 1), (0, 0)), mode="reflect")
+    earlier, later = wider[:, :-2], wider[:, 2:]
+    return np.where(np.abs(moves - middle(earlier, later, moves)) > _SPIKE, middle(earlier, later, 0), moves)

@@ -17,8 +17,8 @@ EXTRAS = "strength", "day"
 
 _RANGE = 0.65, 4.5  # of the strength: a calm sea must not become a class of its own, nor a saturated pixel
 _OPTICAL = Scale(floor=0.7, noise=1.0, gap=0.66, plain=2.6)
-_RADAR = Scale(floor=0.7, noise=1.0, gap=0.58, plain=1.45)  # its noise has no long tail of haze and crops
-_SIGMA = 0.7  # pixels; a run has already averaged over time, so little blur is needed
+_RADAR = Scale(floor=0.7, noise=1.0, gap=0.5, plain=1.45)  # its noise has no long tail of haze and crops
+_SIGMA, _RADAR_SIGMA = 1.0, 0.7  # pixels; a run has already averaged over time, and radar is despeckled too
 _PULL = -1.4, 0.35  # the most that the blur can move a pixel: too little to erase a clear road, or to grow a rim
 
 
@@ -49,7 +49,8 @@ class LastingDeparture(Difference):
         if not self.halo:
             return planes[0], None
         valid, strength = nan_as_zero(planes), planes[0].clip(*_RANGE)
-        image = strength + (Smoother(valid).gaussian(strength, _SIGMA) - strength).clip(*_PULL)
+        blurred = Smoother(valid).gaussian(strength, _RADAR_SIGMA if self.watch.backscatter else _SIGMA)
+        image = strength + (blurred - strength).clip(*_PULL)
         return missing_as_nan(image, valid), None
 
     def delta(self, pixels: Pixels) -> Floats:

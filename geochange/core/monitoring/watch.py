@@ -18,7 +18,7 @@ from geochange.core.backscatter import Backscatter
 from geochange.core.clouds import Clouds
 from geochange.core.monitoring.anomalies import Anomalies
 from geochange.core.monitoring.gauge import Gauge, gauge_for
-from geochange.core.monitoring.runs import RUN, Runs
+from geochange.core.monitoring.runs import RUN, Runs, middle
 from geochange.core.monitoring.screen import clear_views, clouds_for
 from geochange.core.monitoring.seasons import Seasons, Views, median
 from geochange.core.pixels import Flags, Floats, Pixels
@@ -75,7 +75,7 @@ class Watch:
         watch = watch._with_pooled(seasons, views)
         # The first round takes out what kept unchanged ground from looking calm.
         for _ in range(2 * (recipe.normalize and recipe.delta is None and bool(views.seen.any()))):
-            weights = views.seen * np.where(views.days[:, None] < since, np.float32(1), watch._calm(seasons, views))
+            weights = np.maximum(views.days[:, None] < since, watch._calm(seasons, views)) * views.seen
             watch = replace(watch, anomalies=Anomalies.fitted(seasons, views, weights))._with_pooled(seasons, views)
         return watch
 
@@ -115,8 +115,8 @@ class Watch:
             strength = np.sqrt(strength / (earlier_runs.strongest_short() / _RESTLESS).clip(1) / _USUAL)
         pixels = np.arange(len(strength))
         return Departure(
-            self._as_stored(_middle(expected[:, later][:, times, pixels])),
-            self._as_stored(_middle(views.values[:, later][:, times, pixels])),
+            self._as_stored(middle(*expected[:, later][:, times, pixels].swapaxes(0, 1))),
+            self._as_stored(middle(*views.values[:, later][:, times, pixels].swapaxes(0, 1))),
             strength,
             views.days[later][onset].astype(np.float32),
             has_history(history) & (views.seen[later].sum(axis=0) >= RUN),
@@ -172,10 +172,3 @@ def _some_pixels(windows: Sequence[Views], since: int) -> Views:
     step = int(sum(map(len, known)) // wanted) | 1  # odd, so as not to keep step with a window's rows
     parts = [views.of_pixels(pixels[::step]) for views, pixels in zip(windows, known, strict=True)]
     return Views(windows[0].days, np.dstack([part.values for part in parts]), np.hstack([part.seen for part in parts]))
-
-
-def _middle(three: Floats) -> Floats:
-    """The median of (band, 3, pixel) values."""
-    first, second, third = three.swapaxes(0, 1)
-    middle: Floats = np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
-    return middle
