@@ -23,7 +23,9 @@ _NEARBY, _NEARBY_REACH = 9.0, 2.0
 _TREND, _OFFSET = 2.2, 0.7
 _RADIUS = 20.0  # pixels; how far "near" is
 _FAR = 5 * _RADIUS
-_ANCHORS = 10.0  # all of them together weigh as much as this many examples
+_ANCHORS = 8.0, 160.0  # the examples that all of them together weigh, under a poor map and under a good one
+_GRAVE, _ENOUGH_ERRORS = 0.25, 10.0  # a map is good if the mean score of its errors is less, and more of them show it
+_BALANCE, _EVEN_START = 0.6, 5.0  # how far the commoner label is weighed down, and the examples that each starts with
 _MOST_CENTRES = 120  # the time that a pixel takes grows with their number
 _FAINTEST = np.float32(-40)  # exponentials that underflow are many times slower
 _STEPS, _SETTLED = 40, 1e-3
@@ -117,7 +119,7 @@ class Lesson:
         prior = kernel_of(centres, centres).astype(np.float64) + 1e-2 * np.eye(len(centres))
         start = automatic_odds(np.concatenate([self.cases.score, anchors.score])).astype(np.float64)
         wanted: Doubles = np.concatenate([self.changed.astype(np.float64), _probability(start[len(self.cases) :])])
-        weights = np.concatenate([self.weights, np.full(len(anchors), _ANCHORS / len(anchors))])
+        weights = self._weights(len(anchors))
         found = np.zeros(len(centres))
         for _ in range(_STEPS):
             given = _probability(start + found @ basis)
@@ -128,6 +130,19 @@ class Lesson:
             if np.abs(step @ basis).max() < _SETTLED:
                 break
         return Correction(centres, found.astype(np.float32))
+
+    def _weights(self, anchors: int) -> Doubles:
+        """Those of the examples, then of the anchors.
+
+        A good map errs only near its threshold. Examples there must not unsettle it, least of all a run of one label.
+        """
+        depths = np.maximum(np.where(self.changed, -self.cases.score, self.cases.score), 0)
+        errors = self.weights[depths > 0].sum()
+        depth = depths @ self.weights / (errors + 0.5)
+        trust = errors**2 / (errors**2 + _ENOUGH_ERRORS**2) / (1 + (depth / _GRAVE) ** 4)
+        totals = np.bincount(self.changed, self.weights, 2) + _EVEN_START
+        own = self.weights * (totals.min() / totals[self.changed.astype(int)]) ** (_BALANCE * trust**0.5)
+        return np.concatenate([own, np.full(anchors, np.interp(trust, (0, 1), _ANCHORS) / anchors)])
 
     def _centres(self) -> Cases:
         """All the pixels, or else those that the others explain least, by a pivoted Cholesky factorisation."""
