@@ -12,6 +12,9 @@ from geochange.core.recipe import SarUnit
 
 Reduction = Literal["median", "mean", "first", "last"]
 
+LEAST_VIEWS = 6  # of a pixel, for a deviation of its own
+_MAD_TO_DEVIATION = np.float32(1.4826)
+
 
 class Look(NamedTuple):
     """What one scene shows of a window: (band, row, col) values, and the pixels that it missed, if any."""
@@ -30,6 +33,20 @@ def composite(looks: Sequence[Look], how: Reduction, sar: SarUnit | None = None)
     return values.astype(np.float32) if unseen is None else np.where(unseen, np.float32(np.nan), values)
 
 
+def deviation(looks: Sequence[Look], sar: SarUnit | None = None, median: Floats | None = None) -> Floats:
+    """The scaled median absolute deviation, which a missed cloud hardly moves; 0 with too few views.
+
+    Radar's is in decibels. `median` spares working it out again.
+    """
+    if sar in ("amplitude", "power"):
+        factor, least = np.float32(10 if sar == "power" else 20), np.float32(1e-30)
+        looks, median = [Look(factor * np.log10(np.fmax(values, least)), unseen) for values, unseen in looks], None
+    median = _median(looks) if median is None else median
+    with np.errstate(all="ignore"):
+        distances = [Look(np.abs(values - median), unseen) for values, unseen in looks]
+        return np.where(seen_count(looks) >= LEAST_VIEWS, _MAD_TO_DEVIATION * _median(distances), np.float32(0))
+
+
 def mosaic(looks: Sequence[Look]) -> Look:
     """Each pixel from the first look that saw it."""
     values, unseen = looks[0]
@@ -40,7 +57,7 @@ def mosaic(looks: Sequence[Look]) -> Look:
     return Look(values, unseen)
 
 
-def _seen_count(looks: Sequence[Look]) -> NDArray[np.int16]:
+def seen_count(looks: Sequence[Look]) -> NDArray[np.int16]:
     count = np.full(looks[0].values.shape[1:], len(looks), np.int16)
     for look in looks:
         if look.unseen is not None:
@@ -56,7 +73,7 @@ def _mean(looks: Sequence[Look], sar: SarUnit | None) -> Floats:
             values = stored.astype(np.float32, copy=False)
             power = 10 ** (values / 10) if sar == "db" else values * values if sar == "amplitude" else values
             total += power if unseen is None else np.where(unseen, 0, power)
-        mean = total / _seen_count(looks)
+        mean = total / seen_count(looks)
         return np.asarray(10 * np.log10(mean) if sar == "db" else np.sqrt(mean) if sar == "amplitude" else mean, "f4")
 
 
@@ -78,7 +95,7 @@ def _median(looks: Sequence[Look]) -> Floats:
         lower = ranked[(count - 1) // 2].astype(np.float32)
         return lower if count % 2 else (lower + ranked[count // 2]) * np.float32(0.5)
 
-    counts = _seen_count(looks)
+    counts = seen_count(looks)
     fewest, most = int(counts.min()), int(counts.max())
     if fewest == most > 0:
         return middle(most)

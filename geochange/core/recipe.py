@@ -18,7 +18,7 @@ class Recipe:
     The method `given` takes a ready-made difference image as it is. `published` is the method of Bruzzone and
     Fernández Prieto (2000): the plain magnitude and two free Gaussians. `threshold` overrules the fit, and `delta`
     replaces it by a fixed cut. `beta` is the weight of a neighbour's label: None for the default, 0 for none. `bands`
-    are the names that sensors share, in the order of each date's values. `days` counts those that each side averages.
+    are the names that sensors share, in the order of each date's values. `views` counts those that each side averages.
     """
 
     method: Method = "cva"
@@ -36,7 +36,7 @@ class Recipe:
     beta: float | None = None
     bands: tuple[str, ...] = ()
     find_clouds: bool = True
-    days: tuple[int, ...] = (1, 1)
+    views: tuple[int, ...] = (1, 1)
 
     @property
     def given_threshold(self) -> float | None:

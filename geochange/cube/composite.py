@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from geochange.core.composite import Reduction
+from geochange.core.composite import LEAST_VIEWS, Reduction
 from geochange.core.validity import Cause
 from geochange.cube.grids.overlap import shared_window
 from geochange.cube.reader import SceneReader
@@ -26,6 +26,9 @@ class CompositeRaster(Raster):
 
     origin: tuple[int, int] = (0, 0)
 
+    def decoded_with(self, index: int) -> Iterable[int]:
+        return range(len(self.bands))
+
     def tiles_under(self, window: Window) -> list[Window]:
         top, left = self.origin
         tiles = window.moved(-top, -left).aligned(*self.tile).split(*self.tile)
@@ -37,18 +40,28 @@ class Composite:
     """`readers` are in order of time, and `scene` stands for them all.
 
     `hidden` holds, by a scene's position, the tiles that its cloud layer covers whole. Its bands are not read there.
+    Its raster has the bands, then any of these: what only clouds hide, the number of `views`, each band's `deviation`.
     """
 
     scene: Scene
     readers: tuple[SceneReader, ...]
     how: Reduction
+    counts_views: bool
+    has_deviation: bool
     hidden: Mapping[int, frozenset[Window]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, label: str, readers: tuple[SceneReader, ...], how: Reduction, like: Scene) -> Composite:
-        """Its bands are named `like` those of one scene. A last one marks what only clouds hide, if any has a layer."""
+    def of(
+        cls, label: str, readers: tuple[SceneReader, ...], how: Reduction, like: Scene, is_baseline: bool
+    ) -> Composite:
+        """Its bands are named `like` those of one scene. A side that `is_baseline` tells how each pixel varies."""
+        counts_views, has_deviation = (
+            bool(readers[0].sar) and how in ("mean", "median"),
+            is_baseline and len(readers) >= LEAST_VIEWS,
+        )
         has_clouds = any(reader.scene.has_cloud_layer for reader in readers)
-        stored = tuple(StoredBand(name, "float32") for name in (*like.names, *["cloud"] * has_clouds))
+        extras = ["cloud"] * has_clouds + ["views"] * counts_views + ["deviation"] * has_deviation * len(like.names)
+        stored = tuple(StoredBand(name, "float32") for name in (*like.names, *extras))
         group = readers[0].groups[0]
         side = _LARGEST_TILE if min(group.raster.tile) > _LEAST_TILE else _LEAST_TILE
         corner = group.placement.source(Window(0, 0, 1, 1))
@@ -56,11 +69,25 @@ class Composite:
         raster = CompositeRaster(label, readers[0].grid, stored, (side, _LARGEST_TILE), origin=origin)
         bands = tuple(Band(raster, index, name, None, 1.0, 0.0) for index, name in enumerate(like.names))
         clouds = QualityMask(raster, len(bands), "the cloud layers of its scenes", (1,), cause=Cause.CLOUD)
-        return cls(Scene(label, bands, (clouds,) * has_clouds, False, like.sensor, like.level, ()), readers, how)
+        scene = Scene(label, bands, (clouds,) * has_clouds, False, like.sensor, like.level, ())
+        return cls(scene, readers, how, counts_views, has_deviation)
 
     @property
     def raster(self) -> Raster:
         return self.scene.bands[0].raster
+
+    @property
+    def views(self) -> SceneReader:
+        return self._layer("views")
+
+    @property
+    def deviation(self) -> SceneReader:
+        return self._layer("deviation")
+
+    def _layer(self, name: str) -> SceneReader:
+        extras = list(enumerate(self.raster.bands))[len(self.scene.bands) :]
+        bands = tuple(Band(self.raster, index, name, None, 1.0, 0.0) for index, band in extras if band.name == name)
+        return SceneReader(replace(self.scene, bands=bands, masks=()), self.raster.grid)
 
     @cached_property
     def footprints(self) -> list[Window]:

@@ -68,7 +68,7 @@ class SceneReader:
         wanted += [(mask.raster, mask.index, mask.buffer) for mask in self.scene.masks]
         for raster, index, buffer in wanted:
             kind = raster, "mask" if index == MASK_BAND else raster.bands[index].dtype
-            indexes_of[kind].add(index)
+            indexes_of[kind].update(raster.decoded_with(index))
             buffers[kind] = max(buffers[kind], buffer)
         grid = self.grid.cropped(self.grid.window.moved(*self.shift))
         groups = [
@@ -174,10 +174,15 @@ def _scale(stored: Stored, band: Band, out: Floats) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Cube:
-    """The scenes of a job on one grid, in order of time. A pair is a cube of two."""
+    """The scenes of a job on one grid, in order of time. A pair is a cube of two. `layers` are read after them."""
 
     scenes: tuple[SceneReader, ...]
     exclusion: Exclusion | None = None
+    layers: tuple[SceneReader, ...] = ()
+
+    @property
+    def readers(self) -> tuple[SceneReader, ...]:
+        return self.scenes + self.layers
 
     @property
     def grid(self) -> Grid:
@@ -185,11 +190,11 @@ class Cube:
 
     @property
     def groups(self) -> list[BandGroup]:
-        return [group for scene in self.scenes for group in scene.groups]
+        return [group for scene in self.readers for group in scene.groups]
 
     @property
     def band_count(self) -> int:
-        return sum(len(reader.scene.bands) for reader in self.scenes)
+        return sum(len(reader.scene.bands) for reader in self.readers)
 
     @cached_property
     def exact_dtype(self) -> str:
@@ -221,10 +226,10 @@ class Cube:
             return out, held
 
         held = [
-            [{group: stored(group, window) for group in scene.groups} for scene in self.scenes] for window in windows
+            [{group: stored(group, window) for group in scene.groups} for scene in self.readers] for window in windows
         ]
         read_all(reads)
-        return [Patch(self, list(map(ScenePatch, self.scenes, scenes))) for scenes in held]
+        return [Patch(self, list(map(ScenePatch, self.readers, scenes))) for scenes in held]
 
 
 @dataclass(frozen=True)
@@ -236,14 +241,14 @@ class Patch:
 
     @property
     def fills_seen(self) -> list[set[str]]:
-        return [scene.fills_seen for scene in self.scenes]
+        return [scene.fills_seen for scene in self.scenes[: len(self.cube.scenes)]]
 
     def is_blank(self, window: Window) -> bool:
         return all(scene.is_blank(window) for scene in self.scenes)
 
     def read(self, window: Window, *, integers: bool = False) -> Stack:
         """With `integers`, values that need no scaling keep their stored type."""
-        bands, causes = tuple(len(reader.scene.bands) for reader in self.cube.scenes), None
+        bands, causes = tuple(len(reader.scene.bands) for reader in self.cube.readers), None
         values = np.empty((len(bands), max(bands), *window.shape), self.cube.exact_dtype if integers else "float32")
         for time, scene in enumerate(self.scenes):
             for cause, flags in sorted(scene.write(window, values[time, : bands[time]]), key=lambda found: -found[0]):

@@ -8,11 +8,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from geochange.core.composite import Look, Reduction, composite, mosaic
+from geochange.core.composite import Look, Reduction, composite, deviation, mosaic, seen_count
 from geochange.core.recipe import SarUnit
 from geochange.core.validity import Cause
 from geochange.cube.composite import Composite
@@ -43,13 +43,26 @@ def scene_tasks(
 
 def composite_tasks(side: Composite, name: Hashable, tiles: Sequence[Window], decoder: Decoder) -> dict[Window, Task]:
     """The task of each tile. Its one piece is called `name`."""
-    bands, has_clouds, tasks = len(side.scene.bands), bool(side.scene.masks), {}
+    sar, tasks = side.readers[0].sar, {}
+    plan = _Reducing(
+        len(side.scene.bands), bool(side.scene.masks), side.counts_views, side.has_deviation, side.how, sar
+    )
     for tile, scenes in scene_tasks(side, tiles, decoder).items():
         is_hidden = any(tile in hidden for hidden in side.hidden.values())
-        passes = [side.passes[position] for position in scenes]
-        work = partial(_reduce, name, tile, bands, has_clouds, is_hidden, passes, side.how, side.readers[0].sar)
+        work = partial(_reduce, plan, name, tile, is_hidden, [side.passes[position] for position in scenes])
         tasks[tile] = Task("composite", work, list(scenes.values()))
     return tasks
+
+
+class _Reducing(NamedTuple):
+    """What a task needs to know of a `Composite`."""
+
+    bands: int
+    has_clouds: bool
+    counts_views: bool
+    has_deviation: bool
+    how: Reduction
+    sar: SarUnit | None
 
 
 def _read_scene(load: Load, *needs: Pieces) -> Pieces:
@@ -62,17 +75,10 @@ def _read_scene(load: Load, *needs: Pieces) -> Pieces:
 
 
 def _reduce(
-    name: Hashable,
-    tile: Window,
-    bands: int,
-    has_clouds: bool,
-    is_hidden: bool,
-    passes: Sequence[int],
-    how: Reduction,
-    sar: SarUnit | None,
-    *scenes: Pieces,
+    plan: _Reducing, name: Hashable, tile: Window, is_hidden: bool, passes: Sequence[int], *scenes: Pieces
 ) -> Pieces:
-    out = np.empty((bands + has_clouds, *tile.shape), np.float32)
+    bands, has_clouds, counts_views, has_deviation, how, sar = plan
+    out = np.empty((bands + has_clouds + counts_views + bands * has_deviation, *tile.shape), np.float32)
     layers = [{piece.name: piece for piece in scene.pieces} for scene in scenes]
     rows = max(1, min(2 * _STRIP_BYTES, _MOST_BYTES // max(len(scenes), 1)) // (4 * bands * tile.shape[1]))
     for strip in (part.moved(tile.top, tile.left) for part in Window(0, 0, *tile.shape).split(rows, tile.shape[1])):
@@ -86,6 +92,11 @@ def _reduce(
                 looks.append((first, Look(layer["values"].part(strip), unseen)))
         joined = [mosaic([look for _, look in same]) for _, same in itertools.groupby(looks, lambda found: found[0])]
         target[:bands] = composite(joined, how, sar) if joined else np.nan
+        if counts_views:
+            target[bands + has_clouds] = seen_count(joined) if joined else 0
+        if has_deviation:
+            target[-bands:] = deviation(joined, sar, target[:bands] if how == "median" else None) if joined else 0
+            np.copyto(target[-bands:], np.nan, where=np.isnan(target[0]) & ~(cloudy & has_clouds))
         if has_clouds:  # NaN would be counted as missing
             target[bands] = cloudy = cloudy & np.isnan(target[0])
             np.copyto(target[:bands], 0, where=cloudy)

@@ -121,7 +121,7 @@ def _read_row(load: Load, *needs: Pieces) -> Pieces:
         pixels, _ = patch.read(window).as_pair()
         if not pixels.valid.any():  # nothing worth keeping or sending
             pixels = replace(pixels, values=pixels.values[:, :0].copy(), valid=pixels.valid[:0].copy())
-        stored = [stored_samples(*scene, window) for scene in zip(load.cube.scenes, patch.scenes, strict=True)]
+        stored = [stored_samples(*scene, window) for scene in zip(load.cube.readers, patch.scenes, strict=True)]
         found.append(_Sampled(pixels, stored, patch.fills_seen))
     return Pieces(facts=found)
 

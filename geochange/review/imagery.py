@@ -70,13 +70,14 @@ class Imagery:
 
 def _look(ground: Ground, view: View, load: Load, *needs: Pieces) -> Pieces:
     (patch,), (block,), parts = load(needs), load.windows, []
+    dates = len(ground.cube.scenes)
     for cell in (cell.clipped(view.frame) for cell in ground.tiling.cells(block)):
         if cell.size and not patch.is_blank(cell):
             stack = patch.read(cell, integers=True)
-            place, values = view.of(stack.values, cell)
+            place, values = view.of(stack.values[:dates], cell)
             values = values.astype(np.float32, copy=False)
             if stack.causes is not None:
-                causes = view.of(stack.causes, cell)[1][:, None]
+                causes = view.of(stack.causes[:dates], cell)[1][:, None]
                 # A cloud is worth seeing, but a composite holds only zeros under it.
                 is_hidden = (causes == Cause.CLOUD) & (values == 0).all(axis=1, keepdims=True)
                 np.copyto(values, np.nan, where=(causes == Cause.MISSING) | (causes == Cause.FILL) | is_hidden)

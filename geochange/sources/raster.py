@@ -8,7 +8,7 @@ import math
 import operator
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -77,6 +77,10 @@ class Raster:
     def address(self) -> str:
         """What to open now. A catalog's asset adds a signature."""
         return self.path
+
+    def decoded_with(self, index: int) -> Iterable[int]:
+        """The bands that are made together with this one, whether or not they are wanted."""
+        return (index,)
 
     def renew(self) -> None:
         """After a read has failed, and before it is tried again."""

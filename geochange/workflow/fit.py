@@ -15,6 +15,7 @@ from geochange.core.detector import Decision, Difference, decide, learn
 from geochange.core.histogram import BINS, Histogram, centre_of
 from geochange.core.mosaic import Mosaic
 from geochange.core.pixels import Floats, Pixels
+from geochange.core.recipe import Recipe
 from geochange.core.regions import BlockRegions, BlockVerdict, join_regions
 from geochange.core.shift import Shift, measure_shift
 from geochange.cube.reader import Cube
@@ -31,6 +32,7 @@ from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.outputs.layers import reads_scenes
 from geochange.workflow import wording
+from geochange.workflow.composites import with_own_noise, with_views
 from geochange.workflow.plan import Plan
 
 if TYPE_CHECKING:
@@ -177,10 +179,13 @@ def _learn_pair(
     plan: Plan, sampler: Sampler, teacher: Teacher | None
 ) -> tuple[Sample, Shift | None, Difference, Labeller]:
     sample, shift = aligned_sample(plan, sampler)
-    difference = _learn(plan, sample, teacher)
+    recipe = with_views(plan, sample, sampler)
+    difference = _learn(plan, recipe, sample, teacher)
     if isinstance(difference, Mosaic):
-        difference = _learn(plan, sample := sampler.denser(sample), teacher)
-    return sample, shift, difference, labeller_for(sample.windows, plan.recipe, difference, *plan.own_classes)
+        difference = _learn(plan, recipe, sample := sampler.denser(sample), teacher)
+    labeller = labeller_for(sample.windows, recipe, difference, *plan.own_classes)
+    sample, difference, labeller = with_own_noise(plan, sampler, sample, difference, labeller)
+    return sample, shift, difference, labeller
 
 
 def _learn_series(plan: Plan, sampler: Sampler) -> tuple[Sample, None, Difference, Labeller]:
@@ -211,9 +216,9 @@ def _teacher(plan: Plan, sampler: Sampler) -> Teacher | None:
     return Teacher(plan.examples, plan.recipe, sampler.valid_pixels)
 
 
-def _learn(plan: Plan, sample: Sample, teacher: Teacher | None) -> Difference:
+def _learn(plan: Plan, recipe: Recipe, sample: Sample, teacher: Teacher | None) -> Difference:
     try:
-        return teacher.automatic(sample) if teacher else learn(sample.windows, plan.recipe)
+        return teacher.automatic(sample) if teacher else learn(sample.windows, recipe)
     except InputError as error:  # the core knows no file names
         raise InputError(f"{' and '.join(date.label for date in plan.dates.values())}: {error}") from None
 

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from geochange.core.backscatter import SPECKLE_HALO
 from geochange.core.classing import Labeller, labeller_for
+from geochange.core.classing.labeller import GroundLabeller
 from geochange.core.difference import Difference
 from geochange.core.monitoring.seasons import Views
-from geochange.core.monitoring.stages import LastingDeparture, PairLabeller, as_pair
+from geochange.core.monitoring.stages import LastingDeparture, as_pair
 from geochange.core.monitoring.watch import LEAST_HISTORY, Watch, has_history
 from geochange.core.pixels import CHANGED, UNCHANGED
 from geochange.cube.composite import Composite
@@ -45,7 +46,7 @@ def learn(plan: Plan, sampler: Sampler) -> tuple[Sample, Difference]:
 def labeller(plan: Plan, sample: Sample, difference: Difference) -> Labeller:
     assert isinstance(difference, LastingDeparture)
     pair = labeller_for([*map(as_pair, sample.windows)], plan.recipe, difference.watch.gauge.pair, *plan.own_classes)
-    return PairLabeller(pair.classes, pair.halo, pair=pair)
+    return GroundLabeller.around(pair, difference)
 
 
 def _sides(plan: Plan, decoder: Decoder) -> list[Composite]:

@@ -97,7 +97,6 @@ class Plan:
             beta=job.context.beta,
             bands=tuple("nir" if name == "nir08" and "nir" not in names else name for name in names),
             find_clouds=job.find_clouds and not self._resolves_roofs,
-            days=tuple(len({one.time and one.time.date() for one in side.scenes}) for side in self.sides.values()),
             **dict(job.em),
             **dict(job.decision),
         )
@@ -175,8 +174,9 @@ def make_plan(job: Job, arrays: Mapping[str, Sequence[ArrayInput]] | None = None
         from geochange.workflow.history import refuse_short
 
         refuse_short(job, sides["before"].scenes, sides["after"].scenes)
+    baseline = "before" if comparing and not job.scenes else None
     composites = {
-        role: Composite.of(side.label, tuple(map(reader_of, side.scenes)), side.how, side.like)
+        role: Composite.of(side.label, tuple(map(reader_of, side.scenes)), side.how, side.like, role == baseline)
         for role, side in sides.items()
         if len(side.scenes) > 1
     }

@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from geochange.core.difference import Difference
 from geochange.core.pixels import CHANGED, NODATA, UNCHANGED, Bytes, Pixels
 
 
@@ -62,3 +63,18 @@ class Labeller:
         for one in self.classes:
             tables[int(one.is_change), one.value] = one.value
         return tables
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroundLabeller(Labeller):
+    """Tells classes as `pair` would, where the pixels of `difference` hold more than the two dates."""
+
+    pair: Labeller
+    difference: Difference
+
+    @classmethod
+    def around(cls, pair: Labeller, difference: Difference) -> "GroundLabeller":
+        return cls(pair.classes, pair.halo, pair=pair, difference=difference)
+
+    def labels(self, pixels: Pixels) -> Bytes:
+        return self.pair.labels(self.difference.ground(pixels))

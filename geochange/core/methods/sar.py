@@ -70,7 +70,7 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     agreement = _in_peak(fitted.detrended_points(points), ground)
     radiometry, facts = (fitted, fitted.facts()) if recipe.normalize else (Radiometry.none(bands), {})
     # A mean of several days averages their weather too.
-    floor, sign = _QUIETEST**2 * np.mean(1 / np.array(recipe.days)) * np.eye(bands), SIGNS[recipe.direction]
+    floor, sign = _QUIETEST**2 * np.mean(1 / np.array(recipe.views)) * np.eye(bands), SIGNS[recipe.direction]
     levelled = radiometry.detrended_points(points)
     magnitude = fit_magnitude(levelled, radiometry.residual(), floor, ground, agreement, by_cover=False, sign=sign)
     # The bands of radar tell its land cover only by darkness, which `LogRatio` weighs itself.

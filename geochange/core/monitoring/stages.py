@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geochange.core.classes import Scale
-from geochange.core.classing import Labeller
 from geochange.core.difference import Difference
 from geochange.core.filters import Smoother, missing_as_nan, nan_as_zero, reach
 from geochange.core.monitoring.watch import Watch
-from geochange.core.pixels import Bytes, Floats, Pixels
+from geochange.core.pixels import Floats, Pixels
 
 EXTRAS = "strength", "day"
 
@@ -55,13 +54,3 @@ class LastingDeparture(Difference):
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.watch.gauge.pair.delta(as_pair(pixels))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PairLabeller(Labeller):
-    """Tells classes as `pair` would of two dates."""
-
-    pair: Labeller
-
-    def labels(self, pixels: Pixels) -> Bytes:
-        return self.pair.labels(as_pair(pixels))
