@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geochange.core.pixels import Pixels
+
 _MOST_CLASSES = 256
 _FEWEST_COLOURS = 12  # of a photograph
+_FEW_CLASSES = 5  # so few cannot show whether they are in order
+_LEAST_KEPT, _LEAST_EVEN = 0.4, 0.55  # shares of a class map's pixels that equal the other date, and a neighbour
 
 
 def holds_classes(windows: Sequence[NDArray[Any]]) -> bool:
@@ -21,6 +25,25 @@ def holds_classes(windows: Sequence[NDArray[Any]]) -> bool:
     if not 1 < codes.size <= _MOST_CLASSES:
         return False
     return codes.size < _FEWEST_COLOURS or bool(np.mean(left[others] == right[others]) > 0.5)
+
+
+def are_class_maps(sample: Sequence[Pixels]) -> bool:
+    """Whether one band on two dates is a class map in one legend. It must be surer than `holds_classes`.
+
+    A measurement in coarse steps has even patches too, but each lies beside those of the next value.
+    """
+    before, after = np.concatenate([window.values[:, window.valid] for window in sample], axis=1)
+    if not before.size or np.mean(before == after) < _LEAST_KEPT:
+        return False
+    dates = [[np.where(window.valid, window.values[date], np.nan) for window in sample] for date in (0, 1)]
+    left, right = _neighbours(dates[0] + dates[1])
+    codes, ranks = np.unique([left, right], return_inverse=True)
+    first, second = ranks.reshape(2, -1)[:, left != right]
+    if not first.size or not holds_classes(dates[0] + dates[1]) or np.mean(left == right) < _LEAST_EVEN:
+        return False
+    apart, anywhere = np.abs(first - second), np.abs(first - np.random.default_rng(0).permutation(second))
+    is_ordered = np.mean(apart == 1) > 0.9 or apart.mean() < 0.4 * anywhere.mean()
+    return codes.size <= _FEW_CLASSES or not is_ordered
 
 
 def is_picture(windows: Sequence[NDArray[Any]], colours: NDArray[np.uint8]) -> bool:

@@ -18,6 +18,7 @@ from geochange.core.recipe import Recipe
 
 DEFAULT_BETA = 1.0
 _FEWEST_PIXELS, _LEAST_SHARE = 25, 3e-6  # what stray pixels reach in a small scene, and in a large one
+_CERTAIN = 30.0  # log-odds per unit, which leave no doubt
 _HALF = np.float32(0.5)
 
 
@@ -94,6 +95,10 @@ def decide(histogram: Histogram, difference: Difference, recipe: Recipe) -> Deci
     if recipe.given_threshold is not None:
         given = f"threshold of {recipe.threshold:g}" if recipe.delta is None else f"delta of {recipe.delta:g}"
         return decision(recipe.given_threshold, f"The {given} was given, and overrules the fit.", overruled=True)
+    if (cut := difference.exact_cut) is not None:
+        differ = bool(histogram.above(cut).total)
+        reason = f"{'Some' if differ else 'No'} pixels have another class code than before."
+        return Decision(mixture, cut if differ else None, reason, False, _CERTAIN, recipe.beta or 0)
     if mixture.threshold is None:
         return decision(None, "The differences form a single class.")
     # Where the classes overlap, change is never taken to be the likelier one beforehand.

@@ -20,12 +20,13 @@ class Difference(ABC):
     It has two parts, so that halos are taken from a few planes and never from the inputs: `planes` sees each pixel
     alone, and `image` sees the planes up to `halo` pixels around. Neither may estimate anything from its window.
     `scale` gives the image's landmarks. If its units are unknown, `shows_change` says that the sample already
-    did. `facts` and `notes` are for the summary.
+    did. An image with an `exact_cut` has no noise, and needs no fit. `facts` and `notes` are for the summary.
     """
 
     halo: int = 0
     scale: Scale | None = None
     shows_change: bool = False
+    exact_cut: float | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 

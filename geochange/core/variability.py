@@ -20,7 +20,7 @@ from geochange.core.pixels import Bytes, Floats, Pixels
 from geochange.core.recipe import SarUnit
 
 _SIGMA, _RADAR_SIGMA = 1.0, 1.8  # pixels. A few scenes give a rough deviation, so neighbours share theirs.
-_CALMEST, _ORDINARY = 0.3, 1.4  # ordinary ground has up to this many times the variance that this share stays under
+_CALMEST = 0.03, 0.3  # quantiles of the variance; ordinary ground ends at the first, mirrored about the second
 _CLEAR = 3.2  # the pixel's own deviations at which a move counts as much as the weakest class of change
 _TINY = np.float32(1e-12)
 
@@ -43,7 +43,8 @@ class OwnNoise(Difference):
         halo = max(pair.halo, reach(_RADAR_SIGMA))
         stage = cls(pair, backscatter, units, halo=halo, scale=pair.scale, facts=pair.facts, notes=pair.notes)
         variances = [stage._smoothed(stage._own_planes(window))[1][window.valid] for window in sample]
-        return replace(stage, ordinary=_ORDINARY * float(np.quantile(np.concatenate(variances), _CALMEST)))
+        least, calm = np.quantile(np.concatenate(variances), _CALMEST)
+        return replace(stage, ordinary=float(2 * calm - least))
 
     def ground(self, pixels: Pixels) -> Pixels:
         return _as_pair(pixels)

@@ -20,7 +20,7 @@ from geochange.core.pixels import Flags
 from geochange.core.validity import Cause
 from geochange.cube.composite import Composite
 from geochange.cube.pieces import Piece, Pieces
-from geochange.cube.reader import BandGroup, Cube, SceneReader
+from geochange.cube.reader import Cube, SceneReader
 from geochange.engine.compositing import scene_tasks
 from geochange.engine.decoding import Decoder, Load, Tile
 from geochange.engine.runners import Runner
@@ -63,8 +63,8 @@ class Monitor:
         return replace(like, scenes=self.readers)
 
     def _tiles(self, wanted: Sequence[Tile], decoder: Decoder) -> dict[Tile, Task]:
-        groups = [group for reader in self.readers for group in reader.groups]
-        tiles = list(dict.fromkeys(tile for name, tile in wanted if any(name == group.name for group in groups)))
+        (group,) = self.readers[0].groups  # which holds the whole raster
+        tiles = [tile for name, tile in wanted if name == group.name]
         if not tiles:  # such as when its scenes are planned
             return {}
         halo, extent = SPECKLE_HALO * bool(self.watch.backscatter), self.history.raster.grid.window
@@ -75,10 +75,8 @@ class Monitor:
             scenes = [(day_of(side.readers[at]), task) for side, tasks in sides for at, task in tasks[held].items()]
             is_hidden = any(tile in hidden for side, _ in sides for hidden in side.hidden.values())
             series = _Series([day for day, _ in scenes], len(self.history.scene.bands))
-            layout = [_layout(group) for group in groups]
-            work = partial(_reduce, self.watch, series, layout, tile, is_hidden)
-            task = Task("monitor", work, [task for _, task in scenes])
-            made |= {(group.name, tile): task for group in groups}
+            work = partial(_reduce, self.watch, series, group.name, tile, bool(self.readers[0].scene.masks), is_hidden)
+            made[group.name, tile] = Task("monitor", work, [task for _, task in scenes])
         return made
 
 
@@ -128,10 +126,6 @@ class _Series:
         return Views(np.array(days, float), values.reshape(self.bands, *flat), seen.reshape(flat)), cloudy
 
 
-def _layout(group: BandGroup) -> tuple[Hashable, list[int]]:
-    return group.name, list(group.indexes)
-
-
 def _thinned(window: Window, step: int) -> Window:
     return Window(0, 0, *(-(-length // step) for length in window.shape))
 
@@ -157,19 +151,19 @@ def _read_despeckled(watch: Watch, load: Load, *needs: Pieces) -> Pieces:
 def _reduce(
     watch: Watch,
     series: _Series,
-    layout: Sequence[tuple[Hashable, list[int]]],
+    name: Hashable,
     tile: Window,
+    has_clouds: bool,
     is_hidden: bool,
     *scenes: Pieces,
 ) -> Pieces:
     days = set(series.days)
     split, weight = sum(day < watch.since for day in days), 4 * series.bands * max(len(days), 1)
-    outs = [np.empty((len(indexes), *tile.shape), np.float32) for _, indexes in layout]
-    has_clouds = len(layout[0][1]) > series.bands
+    out = np.empty((2 * series.bands + len(EXTRAS) + 1, *tile.shape), np.float32)
     rows, step = max(1, _HELD_BYTES // (weight * tile.shape[1])), max(256, _WORKED_BYTES // weight)
     for strip in (part.moved(tile.top, tile.left) for part in Window(0, 0, *tile.shape).split(rows, tile.shape[1])):
         views, cloudy = series.views(scenes, strip)
-        flat = np.full((2 * series.bands + len(EXTRAS) + 1, strip.size), np.nan, np.float32)
+        flat = np.full((len(out), strip.size), np.nan, np.float32)
         for start in range(0, strip.size, step) if split >= LEAST_HISTORY and len(days) - split >= RUN else ():
             run = slice(start, start + step)
             if views.seen[:, run].any():
@@ -177,6 +171,5 @@ def _reduce(
                 np.copyto(flat[:-1, run], np.vstack(found[:-1]), where=found.known)
         flat[-1] = hidden = (cloudy.ravel() | is_hidden) & np.isnan(flat[0]) & has_clouds
         np.copyto(flat[:-1], 0, where=hidden)  # NaN would be counted as missing
-        for out, (_, indexes) in zip(outs, layout, strict=True):
-            out[:, *strip.within(tile)] = flat[indexes].reshape(-1, *strip.shape)
-    return Pieces([Piece(name, tile, out) for out, (name, _) in zip(outs, layout, strict=True)])
+        out[:, *strip.within(tile)] = flat.reshape(-1, *strip.shape)
+    return Pieces([Piece(name, tile, out)])

@@ -218,7 +218,7 @@ def _teacher(plan: Plan, sampler: Sampler) -> Teacher | None:
 
 def _learn(plan: Plan, recipe: Recipe, sample: Sample, teacher: Teacher | None) -> Difference:
     try:
-        return teacher.automatic(sample) if teacher else learn(sample.windows, recipe)
+        return replace(teacher, recipe=recipe).automatic(sample) if teacher else learn(sample.windows, recipe)
     except InputError as error:  # the core knows no file names
         raise InputError(f"{' and '.join(date.label for date in plan.dates.values())}: {error}") from None
 

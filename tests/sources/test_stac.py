@@ -210,6 +210,29 @@ def test_signatures_are_renewed_and_never_shown(tmp_path, monkeypatch, caplog):
         assert "secret" not in f"{mask.tags()} {output['summary'].read_text()} {refusal.value} {caplog.text}"
 
 
+def test_workers_fetch_and_renew_their_own_signatures(tmp_path, monkeypatch):
+    from distributed import Client
+    from planetary_computer import sas, settings
+
+    def sign_on_loopback(port, url):
+        import planetary_computer as own
+
+        own.sas.BLOB_STORAGE_DOMAIN, own.settings.Settings.get().sas_url = f":{port}", url
+
+    with Host(tmp_path, uses=25) as host, local_cluster(1, 2) as cluster, Client(cluster) as client:
+        monkeypatch.setattr(sas, "BLOB_STORAGE_DOMAIN", f":{host.port}")
+        monkeypatch.setattr(settings.Settings.get(), "sas_url", f"{host.url}/token")
+        monkeypatch.setattr("geochange.sources.stac.item.PLANETARY_COMPUTER", "127.0.0.1")
+        monkeypatch.setattr(sas, "TOKEN_CACHE", {})
+        client.run(sign_on_loopback, host.port, f"{host.url}/token")
+        catalog = saved(tmp_path, four_items(tmp_path, "by baseline", url=host.url))
+        compute = {"scheduler": cluster.scheduler_address}
+        geochange.detect(JUNE, AUGUST, catalog=catalog, compute=compute, output={"mask": tmp_path / "m.tif"})
+        assert sum("/token" in line for line in host.requests) > 1 and any("refused" in line for line in host.requests)
+        assert not sas.TOKEN_CACHE  # so none was made here and sent along
+    assert kappa(read(tmp_path / "m.tif"), SCENE.truth) > 0.9
+
+
 def test_an_item_that_misplaces_its_asset_is_refused(tmp_path):
     with Host(tmp_path) as host:
         items = four_items(tmp_path, url=host.url)

@@ -80,7 +80,7 @@ class Kinds(Labeller):
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe, difference: Difference) -> Labeller:
-    if recipe.method == "given":  # it has no sign
+    if recipe.method == "given" or difference.exact_cut is not None:  # it has no sign
         return Labeller((_ANY,))
     is_paired = len(sample[0].before) == len(sample[0].after)
     bands, water = recipe.bands if is_paired and not recipe.sar else (), None

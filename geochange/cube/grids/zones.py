@@ -13,6 +13,7 @@ from geochange.core.pixels import Bytes
 from geochange.cube.grids.aoi import placed_each
 from geochange.cube.grids.areas import Doubles, PixelAreas
 from geochange.cube.grids.features import Features, Placed, read_features
+from geochange.cube.grids.longitudes import TURN
 from geochange.cube.grids.overlap import reproject
 from geochange.errors import InputError
 from geochange.grid import SAME_PLACE, Grid, Window
@@ -76,8 +77,6 @@ def areas_by_zone(zones: Placed, classes: Bytes, block: Window, areas: PixelArea
 
 def _geodesic_areas(features: Features) -> Doubles:
     """Of each owner's polygons, on the WGS 84 ellipsoid."""
-    from pyproj import Geod
-
     polygons, owners = features.polygons, features.owners
     if len(several := np.flatnonzero(np.bincount(owners) > 1)):  # features of one name may overlap
         unions = np.array([shapely.union_all(polygons[owners == owner]) for owner in several], object)
@@ -86,7 +85,18 @@ def _geodesic_areas(features: Features) -> Doubles:
     rings, polygon = shapely.get_rings(polygons, return_index=True)
     rings = shapely.segmentize(rings, shapely.length(rings) / 64)  # a straight side is no geodesic
     points = reproject(shapely.get_coordinates(rings).T, features.crs, "EPSG:4326")
-    ends, ellipsoid = np.cumsum(shapely.get_num_coordinates(rings))[:-1], Geod(ellps="WGS84")
-    areas = np.abs([ellipsoid.polygon_area_perimeter(*ring)[0] for ring in np.split(points, ends, axis=1)])
+    ends = np.cumsum(shapely.get_num_coordinates(rings))[:-1]
+    areas = np.array([_ring_area(*ring) for ring in np.split(points, ends, axis=1)])
     is_shell = np.diff(polygon, prepend=-1) > 0
     return np.bincount(owners[polygon], np.nan_to_num(np.where(is_shell, areas, -areas))).astype(np.float64)
+
+
+def _ring_area(longitudes: Doubles, latitudes: Doubles) -> float:
+    """A geodesic area is that of the ring's smaller side, so a vast ring is measured on an equal-area map."""
+    from pyproj import Geod, Proj
+
+    if np.isfinite(longitudes).all() and np.ptp(unwrapped := np.unwrap(longitudes, period=TURN)) > TURN / 2:
+        x, y = Proj(proj="cea", ellps="WGS84", over=True)(unwrapped - unwrapped.mean(), latitudes)
+        if abs(unwrapped[-1] - unwrapped[0]) < TURN / 2:  # or else it circles a pole
+            return float(shapely.Polygon(np.c_[x, y]).area)
+    return abs(Geod(ellps="WGS84").polygon_area_perimeter(longitudes, latitudes)[0])
