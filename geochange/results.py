@@ -44,6 +44,7 @@ class Summary:
     outside_images: int = 0  # the nodata pixels that no date holds, such as the fill around a clipped outline
     scenes: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of each side: date and path, by date
     examples: dict[str, Any] | None = None  # changed, unchanged, skipped, agreement
+    given_delta: float | None = None  # decision.delta with its sign; `threshold` is its size
 
     @property
     def seen_share(self) -> float:

@@ -101,7 +101,9 @@ def _summary(summary: Summary) -> Iterable[str]:
     yield _row("why", summary.reason)
     yield _row("method", summary.method)
     yield _row("bands", _listed(summary.bands))
-    if summary.threshold is not None:
+    if (cut := summary.given_delta) is not None:
+        yield _row("threshold", f"delta {'below' if cut < 0 else 'above'} {cut:.6g} (given)")
+    elif summary.threshold is not None:
         origin = "given" if summary.overruled else "fitted"
         yield _row("threshold", f"{summary.threshold:.6g} ({origin}); class separation {summary.separation:.3g}")
     if unseen := [f"{count:,} {cause.replace('_', ' ')}" for cause, count in summary.unseen_by_cause.items() if count]:

@@ -78,6 +78,7 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
         verdict=decision.verdict,
         reason=decision.reason + ("" if tally.changed else _why_none_is_mapped(fitted)),
         threshold=decision.threshold,
+        given_delta=plan.recipe.delta,
         overruled=decision.overruled,
         mixture={"unchanged": asdict(mixture.unchanged), "changed": asdict(mixture.changed)},
         separation=decision.separation,

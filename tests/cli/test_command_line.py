@@ -122,3 +122,9 @@ def test_a_terminal_shows_bars_and_standard_output_stays_json():
         assert json.load(job.stdout)["status"] == "done"
     os.close(screen)
     assert re.search(rb"(?s)difference.*100%.*classify", shown)
+
+
+def test_a_fixed_cut_is_shown_with_its_sign(tmp_path):
+    dates = scenes.write_pair(tmp_path, *scenes.optical(bands=1)[:2])
+    flags = "-o", str(tmp_path / "m.tif"), "--set", "decision.delta=-300"
+    assert "delta below -300 (given)" in CliRunner().invoke(commands, ["detect", *dates, *flags]).stdout

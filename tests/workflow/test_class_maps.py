@@ -36,7 +36,8 @@ def test_every_change_of_code_is_mapped_and_no_other(tmp_path, codes):
 
 def test_one_pixel_is_change_and_none_is_not():
     before, _ = land_cover(LEGENDS[3])
-    assert geochange.detect(before, after := before.copy()).verdict == "no_change"
+    after = before.copy()
+    assert geochange.detect(before, after).verdict == "no_change"
     after[60, 60] = 95
     assert geochange.detect(before, after).summary.pixels["changed"] == 1
 

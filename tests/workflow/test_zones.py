@@ -194,3 +194,12 @@ def test_fill_around_a_clipped_outline_is_not_ground_that_could_not_be_seen(scen
     assert result.areas["all"]["unseen"] == pytest.approx(gap.sum() * PIXEL_AREA, rel=1e-4)
     whole = [scenes.WEST, scenes.NORTH - 3000, scenes.WEST + 6000, scenes.NORTH]
     assert detect(aoi=whole).summary.seen_share == pytest.approx((inside & ~gap).mean())
+
+
+@pytest.mark.parametrize(("box", "share"), [((-180, -90, 180, 90), 1), ((-170, -90, 100, 90), 0.75)])
+def test_a_zone_larger_than_a_hemisphere_has_its_whole_area(box, share):
+    shapes = shapely.to_wkb([shapely.box(*box)])
+    pyogrio.raw.write("world.gpkg", shapes, [], [], crs="EPSG:4326", geometry_type="Polygon")
+    (areas,) = detect(zones="world.gpkg").areas.values()
+    assert sum(areas.values()) == pytest.approx(share * 510.0656e12, rel=1e-4)
+    assert sum(areas.values()) - areas["unseen"] == pytest.approx(np.prod(SHAPE) * PIXEL_AREA, rel=1e-3)
