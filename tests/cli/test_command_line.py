@@ -124,7 +124,7 @@ def test_a_terminal_shows_bars_and_standard_output_stays_json():
     assert re.search(rb"(?s)difference.*100%.*classify", shown)
 
 
-def test_a_fixed_cut_is_shown_with_its_sign(tmp_path):
-    dates = scenes.write_pair(tmp_path, *scenes.optical(bands=1)[:2])
-    flags = "-o", str(tmp_path / "m.tif"), "--set", "decision.delta=-300"
-    assert "delta below -300 (given)" in CliRunner().invoke(commands, ["detect", *dates, *flags]).stdout
+def test_a_fixed_cut_is_shown_with_its_sign():
+    flags = "--bands", "2", "--set", "decision.delta=-300"
+    done = subprocess.run([*COMMAND, *DETECT, *flags], capture_output=True, text=True, check=True)
+    assert "delta below -300 (given)" in done.stdout
