@@ -95,7 +95,7 @@ def _process(*command, **options):
 
 
 class Host(ExitStack):
-    """Serves `folder`. Once `uses` is set, a file needs a token, and each is good for that many requests."""
+    """Serves `folder`. Once `uses` is set, a file needs a token, and the first is good for that many requests."""
 
     def __init__(self, folder, uses=0):
         super().__init__()
@@ -130,7 +130,9 @@ class _Handler(BaseHTTPRequestHandler):
         if path in ("/", "/search"):
             return self._pass_on()
         if path.startswith("/token"):
-            server.tokens[token := f"se=1&sig=secret{time.monotonic_ns()}"] = server.uses
+            with server.lock:  # were all to wear out, many threads could use up a token before one had tried it
+                uses, server.gave_token = sys.maxsize if server.gave_token else server.uses, True
+            server.tokens[token := f"se=1&sig=secret{time.monotonic_ns()}"] = uses
             expiry = dt.datetime.now(dt.UTC) + dt.timedelta(hours=1)
             return self._send(200, json.dumps({"token": token, "msft:expiry": expiry.isoformat()}).encode())
         if is_refused or not (file := server.folder / path[1:]).is_file():
@@ -170,6 +172,6 @@ if __name__ == "__main__":
     ThreadingHTTPServer.request_queue_size = 128
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     server.folder, server.uses = Path(sys.argv[1]), int(sys.argv[2])
-    server.lock, server.tokens, server.was_busy = threading.Lock(), {}, False
+    server.lock, server.tokens, server.was_busy, server.gave_token = threading.Lock(), {}, False, False
     print(server.server_port, flush=True)
     server.serve_forever()

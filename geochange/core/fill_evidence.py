@@ -41,6 +41,8 @@ class FillEvidence:
 
     def fills(self) -> list[Fill]:
         """The candidates that are fill, each in the form that the sample shows, and any other fill that it reveals."""
+        if self._is_binary_map:
+            return []
         if not self._real.size:
             return list(self.candidates)
         found = [*filter(None, map(self._settled, self.candidates)), *self._other_constants(), *self._border_noise()]
@@ -175,6 +177,11 @@ class FillEvidence:
     def _area(self, value: float) -> Area:
         distance = self._sheet.distance(value)
         return Area(self._sheet, distance == 0, distance)
+
+    @property
+    def _is_binary_map(self) -> bool:
+        """Such as forest and other ground, as 1 and 0 or as 255 and 0. Both values are then classes."""
+        return len(self.stored) == 1 and not self.sar and np.unique(self.stored).tolist() in ([0, 1], [0, 255])
 
     @cached_property
     def _sheet(self) -> Sheet:
