@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geochange.core.fill import SOLID, Zone, solid
+from geochange.core.filters import Smoother
 from geochange.core.pixels import Flags, Floats
 from geochange.core.validity import buffered
 from geochange.grid import Window
@@ -213,7 +214,11 @@ class Area:
         inland = buffered(shore, 4) & ~(buffered(part, 3) | self.flags | self.sheet.absent)
         if not inland.any():
             return bool(self.sheet.seams.any())
-        return bool(np.median(self.distance[shore]) >= ratio * np.median(self.distance[inland]))
+        if along is None:
+            return bool(np.median(self.distance[shore]) >= ratio * np.median(self.distance[inland]))
+        # A long side crosses land and water, so each of its pixels is held against the ground behind it.
+        behind = Smoother(inland).square(np.where(inland, self.distance, 0).clip(max=1e30).astype(np.float32), 4)
+        return bool(np.mean(self.distance[shore] >= ratio * behind[shore]) >= 0.5)
 
     def beyond_footprint(self) -> Flags:
         """What lies beyond a long straight side of the data, or beyond a convex outline, even if water runs into it."""

@@ -179,3 +179,13 @@ def test_a_black_border_is_fill_in_radar_that_is_resampled(tmp_path, place):
     found = geochange.open_pair(write(tmp_path / "before.tif", values), after, sar="amplitude")["after"].values
     assert np.isnan(found[0, :25, :25]).all()
     assert np.nanmin(found) > 0
+
+
+@pytest.mark.parametrize("shore", [128, 131, 134])
+def test_a_radar_collar_whose_edge_runs_half_through_dark_water_is_fill(tmp_path, shore):
+    rng, (rows, cols) = np.random.default_rng(0), np.indices((260, 260))
+    is_water, collar = cols < shore + 3 * (rows - 200), rows > 200
+    dates = np.where(is_water, 17, 120 * np.sqrt(rng.gamma(30, 1 / 30, (2, 260, 260)))).astype("uint8")
+    dates[1, collar] = 0
+    mask = geochange.detect(*scenes.write_pair(tmp_path, *dates), sar="amplitude").mask.values
+    np.testing.assert_array_equal(mask == 255, collar)

@@ -225,8 +225,8 @@ def test_workers_fetch_and_renew_their_own_signatures(tmp_path, monkeypatch):
         monkeypatch.setattr("geochange.sources.stac.item.PLANETARY_COMPUTER", "127.0.0.1")
         monkeypatch.setattr(sas, "TOKEN_CACHE", {})
         client.run(sign_on_loopback, host.port, f"{host.url}/token")
-        catalog = saved(tmp_path, four_items(tmp_path, "by baseline", url=host.url))
-        compute = {"scheduler": cluster.scheduler_address}
+        saved(tmp_path, four_items(tmp_path, "by baseline", url=host.url))
+        catalog, compute = f"{host.url}/items.json", {"scheduler": cluster.scheduler_address}
         geochange.detect(JUNE, AUGUST, catalog=catalog, compute=compute, output={"mask": tmp_path / "m.tif"})
         assert sum("/token" in line for line in host.requests) > 1 and any("refused" in line for line in host.requests)
         assert not sas.TOKEN_CACHE  # so none was made here and sent along
