@@ -187,5 +187,5 @@ def test_a_radar_collar_whose_edge_runs_half_through_dark_water_is_fill(tmp_path
     is_water, collar = cols < shore + 3 * (rows - 200), rows > 200
     dates = np.where(is_water, 17, 120 * np.sqrt(rng.gamma(30, 1 / 30, (2, 260, 260)))).astype("uint8")
     dates[1, collar] = 0
-    mask = geochange.detect(*scenes.write_pair(tmp_path, *dates), sar="amplitude").mask.values
+    mask = geochange.detect(*write_pair(tmp_path, *dates), sar="amplitude").mask.values
     np.testing.assert_array_equal(mask == 255, collar)
