@@ -23,8 +23,9 @@ wheel-check: $(INSTALLED)  ## Install the wheel and the git URL in a clean envir
 bounds-check: $(INSTALLED)  ## Test at the lowest declared versions, then at the newest on Python 3.13
 	PYTHON=$(PYTHON) bash .ci/check-bounds
 
-benchmark: $(INSTALLED)
-	$(BIN)/python benchmarks/run.py
+benchmark: $(INSTALLED)  ## Measure the tables of docs/performance.md. WRITE=1 also puts them there
+	$(BIN)/python -m compileall -q geochange
+	$(BIN)/python benchmarks/run.py $(if $(WRITE),--write)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """Print the tables of docs/performance.md. Each figure is a whole process, beside the cost of reading its input.
 
-python benchmarks/run.py [--rounds 3] [routes] [remote] [growth] [cases] [--only WORD ...]
+python benchmarks/run.py [--write] [--rounds 3] [machine] [routes] [remote] [growth] [cases] [--only WORD ...]
 """
 
 from __future__ import annotations
@@ -8,13 +8,17 @@ from __future__ import annotations
 import argparse
 import functools
 import os
+import platform
+import re
 import shutil
 import statistics
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import inputs
+import page
+import psutil
 from affine import Affine
 from distributed import LocalCluster
 from object_store import ObjectStore
@@ -25,6 +29,7 @@ OUT = inputs.FOLDER / "out"
 MASK = OUT / "change.tif"
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 Command = list[object]
+Table = Iterator[Sequence[object]]  # its heading, and then its rows
 Case = tuple[Sequence[Path], Command]  # what is read, and the command
 
 
@@ -51,17 +56,22 @@ def alternate(commands: Mapping[str, Command], rounds: int) -> dict[str, tuple[f
     return {name: (statistics.median(s for s, _ in found), max(m for _, m in found)) for name, found in runs.items()}
 
 
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+def machine(_options: argparse.Namespace) -> Table:
+    cpu = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", cpu.read_text()) if cpu.exists() else None
+    yield "processor", "cores", "memory", "system", "Python", "load from other work"
+    memory, load = f"{psutil.virtual_memory().total / 2**30:.0f} GB", f"{psutil.cpu_percent(3):.0f}%"
+    yield (
+        name[1] if name else platform.machine(),
+        os.cpu_count(),
+        memory,
+        platform.system(),
+        platform.python_version(),
+        load,
+    )
 
 
-def heading(*names: str) -> None:
-    print()
-    row(*names)
-    print("|---" * len(names) + "|")
-
-
-def routes(options: argparse.Namespace) -> None:
+def routes(options: argparse.Namespace) -> Table:
     paths = inputs.pair(TILE, "four bands")
     arrays = "[rioxarray.open_rasterio(p, chunks={'band': -1, 'y': 2048, 'x': 2048}, lock=False) for p in paths]"
     with LocalCluster(n_workers=os.cpu_count(), threads_per_worker=1, processes=True, **LOOPBACK) as cluster:
@@ -76,18 +86,18 @@ def routes(options: argparse.Namespace) -> None:
         }
         found = alternate(commands, options.rounds)
     reading, script, _, command = (seconds for seconds, _ in list(found.values())[:4])
-    heading("run", "time", "x reading", "x the command line", "speed against the script", "peak memory")
+    yield ("run", "time", "x reading", "x the command line", "speed against the script", "peak memory")
     for name, (seconds, memory) in found.items():
         ratios = seconds / reading, seconds / command, script / seconds
-        row(name, f"{seconds:.2f} s", *(f"{ratio:.2f}" for ratio in ratios), f"{memory:,.0f} MB")
+        yield (name, f"{seconds:.2f} s", *(f"{ratio:.2f}" for ratio in ratios), f"{memory:,.0f} MB")
 
 
-def remote(options: argparse.Namespace) -> None:
+def remote(options: argparse.Namespace) -> Table:
     paths, os.environ["no_proxy"] = inputs.pair(TILE // 2, "four bands"), "127.0.0.1"
     store, size = ObjectStore(inputs.FOLDER), sum(path.stat().st_size for path in paths)
     urls, box = list(map(store.url, paths)), [*inputs.PLACE @ (2700, 2900), *inputs.PLACE @ (2900, 2700)]
     tuned = "DASK_NUM_WORKERS=16 GDAL_DISABLE_READDIR_ON_OPEN=EMPTY_DIR GDAL_HTTP_MERGE_CONSECUTIVE_RANGES=YES"
-    heading("run", "time", "requests", "bytes fetched, of the files' size", "peak memory")
+    yield ("run", "time", "requests", "bytes fetched, of the files' size", "peak memory")
     for name, command in {
         "the usual script, with 16 threads": [shutil.which("env"), *tuned.split(), *usual_script(urls)],
         "the command line": detect(urls),
@@ -96,16 +106,16 @@ def remote(options: argparse.Namespace) -> None:
         store.answers.clear()
         seconds, memory = alternate({name: command}, options.rounds)[name]
         requests, fetched = len(store.answers) / options.rounds, sum(store.answers) / options.rounds / size
-        row(name, f"{seconds:.2f} s", f"{requests:.0f}", f"{fetched:.2f}", f"{memory:,.0f} MB")
+        yield (name, f"{seconds:.2f} s", f"{requests:.0f}", f"{fetched:.2f}", f"{memory:,.0f} MB")
     store.shutdown()
 
 
-def growth(_options: argparse.Namespace) -> None:
+def growth(_options: argparse.Namespace) -> Table:
     paths = inputs.pair(TILE, "four bands")
     found = alternate({f"{across} x 1": detect(inputs.mosaic(paths, across, 1)) for across in (1, 5)}, 1)
-    heading("tiles in a VRT", "time", "peak memory")
+    yield ("tiles in a VRT", "time", "peak memory")
     for name, (seconds, memory) in found.items():
-        row(name, f"{seconds:.1f} s", f"{memory:,.0f} MB")
+        yield (name, f"{seconds:.1f} s", f"{memory:,.0f} MB")
 
 
 def on(paths: Sequence[Path], *flags: str) -> Case:
@@ -148,28 +158,32 @@ CASES: dict[str, Callable[[int], Case]] = {
 }
 
 
-def cases(options: argparse.Namespace) -> None:
+def cases(options: argparse.Namespace) -> Table:
     @functools.cache
     def reading(paths: tuple[Path, ...]) -> float:
         return alternate({"": reading_alone(paths)}, 1)[""][0]
 
-    heading("case", "time", "x reading", "peak memory")
+    yield ("case", "time", "x reading", "peak memory")
     for name, case in CASES.items():
         if not options.only or any(word in name for word in options.only):
             paths, command = case(TILE // 2)
             seconds, memory = alternate({name: command}, 1)[name]
-            row(name, f"{seconds:.2f} s", f"{seconds / reading(tuple(paths)):.1f}", f"{memory:,.0f} MB")
+            yield (name, f"{seconds:.2f} s", f"{seconds / reading(tuple(paths)):.1f}", f"{memory:,.0f} MB")
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (routes, remote, growth, cases)}
+    tables = {table.__name__: table for table in (machine, routes, remote, growth, cases)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
     parser.add_argument("--rounds", type=int, default=3, help="of routes and remote")
-    parser.add_argument("--only", nargs="+", metavar="WORD", help="the cases that are named with one of these")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
+    choice.add_argument("--only", nargs="+", metavar="WORD", help="the cases that are named with one of these")
     options = parser.parse_args()
     for name in options.tables:
-        tables[name](options)
+        table = page.shown(tables[name](options))
+        if options.write:
+            page.write(table)
 
 
 if __name__ == "__main__":
