@@ -18,7 +18,7 @@ from distributed import Client, Future, KilledWorker, Security, default_client, 
 
 from geochange.config.secrets import redact
 from geochange.engine.runners import Consume, Runner, Threads
-from geochange.engine.tasks import Graph, Task, culled
+from geochange.engine.tasks import CUT, Graph, Task, culled
 from geochange.errors import ClusterError, InputError
 from geochange.version import VERSION
 
@@ -86,7 +86,8 @@ class Cluster(Runner):
             while unsent or running:
                 if unsent and len(running) <= most // 2:
                     most = _TASKS_PER_THREAD * max(self.threads, 2) if bulky else unsent
-                    for future in self._submit(batch := list(itertools.islice(waiting, max(most - len(running), 1)))):
+                    batch = list(itertools.islice(waiting, max(most - len(running), 1)))
+                    for future in self._submit(batch, is_whole_pass=not bulky):
                         running.add(future)
                         future.add_done_callback(ended.put)
                     unsent -= len(batch)
@@ -105,7 +106,9 @@ class Cluster(Runner):
         is_ours = isinstance(task.kept, Future) and task.kept.client is self._client and not task.kept.cancelled()
         return task.kept if is_ours else None
 
-    def _submit(self, tasks: Sequence[Task], lineage_of: Sequence[Task] = ()) -> list[Future[Any]]:
+    def _submit(
+        self, tasks: Sequence[Task], lineage_of: Sequence[Task] = (), is_whole_pass: bool = False
+    ) -> list[Future[Any]]:
         """The facts of `tasks`. Whatever they or `lineage_of` need that is worth keeping gets its future too."""
         graph = Graph(self._kept)
         keys = [graph.then(task, attrgetter("facts")) for task in tasks]
@@ -116,6 +119,12 @@ class Cluster(Runner):
             return []
         with self._connected(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # an array in memory has no other way to go
+            # A cluster grows by the tasks that could run now, so none may wait long for its part of a kept result.
+            cuts = [key for task, key in graph.keys.items() if task.name == CUT and all(map(self._kept, task.needs))]
+            if cuts and is_whole_pass:
+                graph.dask |= zip(
+                    cuts, self._client.get(culled(graph.dask, cuts), cuts, sync=False, priority=1), strict=True
+                )
             futures: list[Future[Any]] = self._client.get(culled(graph.dask, keys), keys, sync=False)
         for task, future in zip(lasting, futures[len(tasks) :], strict=True):
             task.kept = future

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scenes
-from clusters import LOOPBACK, local_cluster
+from clusters import LOOPBACK, Told, local_cluster, run
 from distributed import Client
 
 import geochange
@@ -34,6 +34,21 @@ def test_an_adaptive_cluster_grows_with_the_job(files, local, tmp_path):
         geochange.detect(*dates).write(tmp_path / "m.tif")
     assert len(list(tmp_path.glob("*.worker"))) > 1
     np.testing.assert_array_equal(scenes.read(tmp_path / "m.tif"), local)
+
+
+def test_the_scheduler_counts_blocks_that_the_sample_touched_as_work_to_grow_for(files, tmp_path):
+    """It counts no task that still waits for another, and here every block takes a part of the sample's tiles."""
+    states = []
+
+    def look():
+        states.extend(task.state for task in list(cluster.scheduler.tasks.values()) if is_a_block(task.key[0]))
+
+    def is_a_block(name):
+        return name.startswith("planes") and "facts" not in name
+
+    with local_cluster(1) as cluster:
+        run(files, tmp_path / "m.tif", {"scheduler": cluster.scheduler_address, "chunk": 256}, Told("difference", look))
+    assert states and "waiting" not in states
 
 
 def test_the_recipe_for_dask_jobqueue(files, local, tmp_path):
