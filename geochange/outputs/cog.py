@@ -6,9 +6,9 @@ import functools
 import shutil
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,8 +24,8 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
-from geochange.outputs.refusals import lost_in_writing
-from geochange.sources.gdal import is_gdal_error, linked_libraries, small_block_cache
+from geochange.outputs.refusals import writing_through_gdal
+from geochange.sources.gdal import linked_libraries, small_block_cache
 
 CELL = 256, 512  # windows are written in multiples of this many rows and columns
 _TILE = 512
@@ -58,7 +58,7 @@ class CogWriter:
         self._levels: list[_Level] = []
         self._is_noisy = is_noisy
         _silence_libtiff()
-        with self._writing():
+        with writing_through_gdal(self._shown_as):
             self._scratch.mkdir(exist_ok=True)
             self._add_level(grid.window)
             if max(grid.window.shape) > _TILE:  # the first overview is made while the values are at hand
@@ -70,7 +70,7 @@ class CogWriter:
     def __exit__(self, *_: object) -> None:
         with rasterio.Env():
             for level in self._levels:
-                with suppress(OutputError), self._writing():
+                with suppress(OutputError), writing_through_gdal(self._shown_as):
                     level.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -82,13 +82,13 @@ class CogWriter:
         if any(row % CELL[0] for row in rows) or any(col % CELL[1] for col in cols):
             raise ValueError(f"{window} is not aligned to {CELL}")
         values = np.asarray(array, self._dtype).reshape(len(self._bands), *window.shape)
-        with self._writing():
+        with writing_through_gdal(self._shown_as):
             self._levels[0].store(window, values)
             for overview in self._levels[1:]:
                 overview.store_halved(window, values)
 
     def finish(self, tags: Mapping[str, str], threads: int = 1) -> None:
-        with self._writing(), small_block_cache(), warnings.catch_warnings():
+        with writing_through_gdal(self._shown_as), small_block_cache(), warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             for level in self._levels:
                 level.close()
@@ -169,16 +169,6 @@ class CogWriter:
         for number, level in enumerate(self._levels):
             options = {"overview_level": number - 1} if number else {}
             _read_through(self._path, level.extent, level.compare, threads, **options)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            with rasterio.Env():  # without one, GDAL prints this thread's errors
-                yield
-        except Exception as error:
-            if not (isinstance(error, OSError | SystemError) or is_gdal_error(error)):  # SystemError: no reason given
-                raise
-            raise lost_in_writing(self._shown_as, error) from error
 
 
 class _Level:

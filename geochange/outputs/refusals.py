@@ -5,8 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import rasterio
+
 from geochange.errors import OutputError
 from geochange.outputs.scratch import nearest_existing
+from geochange.sources.gdal import is_gdal_error
 
 _RASTER_SIDECARS = (".ovr", ".aux.xml", ".msk", ".ovr.aux.xml", ".msk.ovr")
 _SIDECARS = {".tif": _RASTER_SIDECARS, ".tiff": _RASTER_SIDECARS, ".gpkg": ("-wal", "-shm", "-journal")}
@@ -54,12 +57,6 @@ def cannot_write(target: Path | str, cause: object) -> OutputError:
     return OutputError(f"Cannot write {target}: {reason}. Check the folder's free space and permissions.")
 
 
-def lost_in_writing(target: Path, error: Exception) -> OutputError:
-    """For a failure inside GDAL, whose own words name drafts and internals, and hardly ever the cause."""
-    cause = getattr(error, "strerror", None) or "the data did not all reach the disk, which may be full"
-    return cannot_write(target, cause)
-
-
 def already_there(target: Path) -> OutputError:
     return OutputError(f"{target} already exists. Pass --overwrite to replace it, or choose another name.")
 
@@ -86,3 +83,16 @@ def writing(target: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise cannot_write(target, error) from error
+
+
+@contextmanager
+def writing_through_gdal(target: Path, *also: type[Exception]) -> Iterator[None]:
+    """GDAL's own words for a failure name drafts and internals, and hardly ever the cause."""
+    try:
+        with rasterio.Env():  # without one, GDAL prints this thread's errors
+            yield
+    except Exception as error:
+        if not (isinstance(error, (OSError, SystemError, *also)) or is_gdal_error(error)):  # SystemError: no reason
+            raise
+        cause = getattr(error, "strerror", None) or "the data did not all reach the disk, which may be full"
+        raise cannot_write(target, cause) from error

@@ -11,8 +11,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from geochange.outputs.refusals import lost_in_writing
-from geochange.sources.gdal import is_gdal_error
+from geochange.outputs.refusals import writing_through_gdal
 
 GEOPACKAGE, GEOJSON = (".gpkg",), (".geojson", ".json")
 POLYGON_LAYER = "change"
@@ -60,11 +59,6 @@ class LayerWriter:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # a missing CRS is meant, and failures are found by reading back
-                yield
-        except Exception as error:
-            if not (isinstance(error, OSError | sqlite3.Error) or is_gdal_error(error)):
-                raise
-            raise lost_in_writing(self._shown_as, error) from error
+        # A missing CRS is meant, and failures are found by reading back.
+        with writing_through_gdal(self._shown_as, sqlite3.Error), warnings.catch_warnings(action="ignore"):
+            yield

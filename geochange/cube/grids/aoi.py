@@ -17,7 +17,7 @@ from shapely.affinity import translate
 
 from geochange.config.inputs import Box
 from geochange.core.pixels import Flags
-from geochange.cube.grids.features import Features, Placed, Shapes, polygons_in, read_features
+from geochange.cube.grids.features import Features, Placed, Shapes, polygons_in, read_features, refuse_unplaceable
 from geochange.cube.grids.longitudes import TURN, is_in_degrees, middle_longitude
 from geochange.cube.grids.overlap import ground_to_pixels, reproject
 from geochange.errors import InputError
@@ -86,10 +86,7 @@ def _read(aoi: str | Box, grid: Grid) -> tuple[str, shapely.Geometry, str | None
 
 def read_outline(aoi: str | Box, grid: Grid) -> Outline:
     label, shape, crs = _read(aoi, grid)
-    if (crs is None) != (grid.crs is None):
-        lacking = f"{label} has no CRS" if crs is None else f"The images have no CRS, but {label} has one"
-        raise InputError(f"{lacking}, so the area of interest cannot be placed. Restore the missing CRS (.prj).")
-
+    refuse_unplaceable(label, crs, grid, "the area of interest")
     if (outline := placed(shape, crs, grid)) and (frame := outline.frame(grid)).size:
         if min(frame.shape) <= 2 and not outline.covers(frame).any():
             raise InputError(f"{label} holds the centre of no pixel. Draw a larger area of interest.")
@@ -125,7 +122,7 @@ def placed(shape: shapely.Geometry, crs: str | None, grid: Grid) -> Outline | No
 
 def placed_each(features: Features, grid: Grid) -> Placed:
     """The polygons that reach the grid, each kept apart from the others."""
-    features.refuse_unplaceable(grid)
+    refuse_unplaceable(features.label, features.crs, grid, "its polygons")
     turns = (-TURN, 0, TURN) if is_in_degrees(features.crs) else (0,)
     copies = [shapely.transform(features.polygons, partial(np.add, [turn, 0])) for turn in turns]
     polygons, index = polygons_in(_in_pixels(np.concatenate(copies), features.crs, grid))

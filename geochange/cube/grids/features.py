@@ -48,10 +48,11 @@ class Features:
         whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in values)
         return ["" if value is None or value != value else str(value).strip() for value in whole]
 
-    def refuse_unplaceable(self, grid: Grid) -> None:
-        if (self.crs is None) != (grid.crs is None):
-            lacking = f"{self.label} has no CRS" if grid.crs else f"The images have no CRS, but {self.label} has one"
-            raise InputError(f"{lacking}, so its polygons cannot be placed. Restore the missing CRS (.prj).")
+
+def refuse_unplaceable(label: str, crs: str | None, grid: Grid, what: str) -> None:
+    if (crs is None) != (grid.crs is None):
+        lacking = f"{label} has no CRS" if grid.crs else f"The images have no CRS, but {label} has one"
+        raise InputError(f"{lacking}, so {what} cannot be placed. Restore the missing CRS (.prj).")
 
 
 def read_features(name: str, purpose: str, *, with_fields: bool = False) -> Features:
