@@ -78,6 +78,7 @@ class Correcting(Session):
                 "map": draft
                 and {
                     "version": self._version,
+                    "counted": draft.counted,
                     "threshold": draft.stages.decision.threshold,
                     "area": draft.area if draft.exact else None,
                     "seenArea": draft.seen_area,

@@ -38,6 +38,7 @@ class Draft:
     """`histogram` is the one that was fitted, and `mapped` that of the ground in the area of interest.
 
     `area` and `seen_area` are in square metres, or else in pixels. `skipped` says why an example is not used.
+    `counted` is the share of the scene that is in the overview.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Draft:
         earlier: Draft | None,
     ) -> None:
         self._ground, self.plan, self.difference, self.skipped = ground, plan, difference, skipped
-        self.exact, self.area = False, 0.0
+        self.exact, self.counted, self.area = False, 0.0, 0.0
         self.seen_area: float = earlier.seen_area if earlier else 0.0
         self.stages: Stages
         self._centre = centre_for(plan, difference, sample)
@@ -88,6 +89,7 @@ class Draft:
             used, found, place, coarse = facts
             counts[used] += found
             self._coarse[place.slices], self._is_known[place.slices] = coarse, True
+            self.counted += 1 / len(tasks)
 
         tasks = [Task("count", partial(_survey, ground, block), [task]) for block, task in self._codes.tasks.items()]
         self._pass(tasks, add, lambda share: proceed(0.9 * share))

@@ -17,7 +17,7 @@ from geochange.review.ground import Ground, Proceed, View
 
 
 class Imagery:
-    """Values are (date, band, row, col), and NaN where a date has none. `surveyed` counts the overview's blocks."""
+    """Values are (date, band, row, col), and NaN where a date has none."""
 
     def __init__(self, ground: Ground) -> None:
         self._ground, self._lock = ground, threading.Lock()
@@ -25,26 +25,26 @@ class Imagery:
         self._overview = ground.overview.blank(np.nan, np.float32, *self._depth)
         self._left = dict.fromkeys(ground.tiling.blocks(ground.plan.frame))
         self._last: tuple[View, Floats] | None = None
-        self.surveyed = 0
+        self._blocks = len(self._left)
 
     @property
-    def is_whole(self) -> bool:
-        return not self._left
+    def surveyed(self) -> float:
+        """The share of the overview that is filled."""
+        return 1 - len(self._left) / self._blocks
 
     def survey(self, proceed: Proceed) -> None:
         """Fill the overview. After an interruption it goes on where it was."""
 
         def done(block: Window) -> None:
             del self._left[block]
-            self.surveyed += 1
-            proceed(self.surveyed / (self.surveyed + len(self._left)))
+            proceed(self.surveyed)
 
         if self._left:
             self._fill(self._overview, self._ground.overview, list(self._left), done)
 
     def values(self, view: View) -> Floats:
         ground = self._ground
-        if ground.holds(view) and (ground.overview.step > 1 or self.is_whole):
+        if ground.holds(view) and (ground.overview.step > 1 or not self._left):
             return self._overview[..., *ground.in_overview(view)]
         with self._lock:  # the dates of a view are asked for together, and read once
             if not self._last or self._last[0] != view:

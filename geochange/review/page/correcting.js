@@ -1,7 +1,7 @@
 // The mode in which examples and a threshold correct the map.
 
 import { bind, byId, tell } from "./dom.js";
-import { Layer, visibleView } from "./layers.js";
+import { Layer, isCoarse, stageOf, visibleView } from "./layers.js";
 import { Marks } from "./marks.js";
 import { ask, attempt, command, onState } from "./server.js";
 import { Threshold } from "./threshold.js";
@@ -53,8 +53,7 @@ export class Correcting {
     const { map, scene } = this.viewer, view = this.state && visibleView(map, scene), { preview } = this.threshold;
     if (!view) return null;
     const magnified = view.step * 2 ** map.getZoom(), scale = magnified < 1.5 ? 1 : Math.max(2, Math.round(magnified / 1.4));
-    const isFilling = scene.overviewStep > 1 && view.step >= scene.overviewStep && this.state.map?.area === null;
-    const version = [this.state.map?.version, isFilling && this.state.revision];
+    const { map: drawn } = this.state, version = drawn && [drawn.version, isCoarse(view, scene) && stageOf(drawn.counted)];
     return { ...view, scale, version, ...(preview === null ? {} : { threshold: preview }) };
   }
 

@@ -3,9 +3,19 @@
 import { attempt, picture } from "./server.js";
 
 const MOST_READ = 60e6; // pixels; a wider view comes from the overview
+const BACKDROP = 800; // pixels along the longer side
 
-/** The window and step of all the map's overview. */
-export const wholeView = (scene) => ({ top: 0, left: 0, bottom: scene.height, right: scene.width, step: scene.overviewStep });
+/** The window and step of a small picture of all the map. */
+export function wholeView({ height, width, overviewStep }) {
+  const step = overviewStep * Math.ceil(Math.max(height, width) / overviewStep / BACKDROP);
+  return { top: 0, left: 0, bottom: height, right: width, step };
+}
+
+/** Whether the view comes from the overview, which fills in while the scene is read. */
+export const isCoarse = (view, scene) => scene.overviewStep > 1 && view.step >= scene.overviewStep;
+
+/** A share of the work in a few stages. A new picture for every block would take the cores from that work. */
+export const stageOf = (share) => Math.floor(6 * Math.sqrt(share));
 
 /** The window and step of what is on the screen, with a margin; null if no part of the map is. */
 export function visibleView(map, scene) {

@@ -1,11 +1,11 @@
 // The map: both dates under a swipe. A place is [row, column], which Leaflet takes as latitude and longitude.
 
 import { bind, byId, element, number, tell } from "./dom.js";
-import { Layer, visibleView, wholeView } from "./layers.js";
+import { Layer, isCoarse, stageOf, visibleView, wholeView } from "./layers.js";
 import { onState } from "./server.js";
 
 const ROWS_DOWN = L.extend({}, L.CRS.Simple, { transformation: new L.Transformation(1, 0, 1, 0) });
-const CLOSEST = 5.5, CLOSE = 3; // zooms, as powers of two
+const CLOSEST = 5.5, CLOSE = 2; // zooms, as powers of two
 
 export class Viewer {
   constructor(scene) {
@@ -17,6 +17,7 @@ export class Viewer {
     this.showAll();
     this.map.setMinZoom(Math.min(this.map.getZoom() - 1, 0));
     this.layers = [];
+    this.surveyed = 0;
     scene.dates.forEach((_, date) => this.addDate(date));
     this.map.on("moveend", () => this.refresh()).on("move resize", () => this.moved());
     onState((state) => {
@@ -34,10 +35,8 @@ export class Viewer {
   addDate(date) {
     const { map, scene } = this, pane = `date${date}`;
     map.createPane(pane).style.zIndex = 300 - date;
-    const query = (view) => view && {
-      ...view, date, mix: this.mix, version: scene.overviewStep > 1 && view.step >= scene.overviewStep && this.surveyed,
-    };
-    const backdrop = () => (scene.overviewStep > 1 || this.surveyed) && query(wholeView(scene));
+    const query = (view) => view && { ...view, date, mix: this.mix, version: isCoarse(view, scene) && stageOf(this.surveyed) };
+    const backdrop = () => this.surveyed === 1 && query(wholeView(scene)); // it shows while a view is on its way
     this.layers.push(new Layer(map, pane, "date", () => query(visibleView(map, scene))), new Layer(map, pane, "date", backdrop, 1));
   }
 
