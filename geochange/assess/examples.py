@@ -77,8 +77,11 @@ def read_examples(name: str, grid: Grid) -> Examples:
     drawn = _from_layers(name, grid) if suffix in LAYER_SUFFIXES else _from_table(Path(name), grid)
     if all(one.reference is None for one in drawn):
         raise InputError(f"{label} has no labelled example. {Labels().advice} in its reference field.")
-    most = min(_POLYGON_PIXELS, MOST_EXAMPLES // len(drawn))
-    found = [_pixels_of(one.shape if one.reference is not None else None, grid, most) for one in drawn]
+    # Rounding makes the pixels the same whichever CRS or file a shape has been through.
+    shapes = np.array([one.shape if one.reference is not None else None for one in drawn], object)
+    shapes = shapely.transform(shapes, lambda places: places.round(6))
+    on_map = shapely.intersects(shapes, shapely.box(0, 0, grid.width, grid.height)).sum()
+    found = [_pixels_of(shape, grid, min(_POLYGON_PIXELS, MOST_EXAMPLES // max(on_map, 1))) for shape in shapes]
     skipped = {
         position: "unlabelled" if one.reference is None else "off the map"
         for position, one in enumerate(drawn)
@@ -86,7 +89,7 @@ def read_examples(name: str, grid: Grid) -> Examples:
     }
     pixels, owners = np.hstack(found), np.repeat(np.arange(len(drawn)), [one.shape[1] for one in found])
     order = np.lexsort(pixels[::-1])  # so that the order of the file does not matter
-    changed, shapes = np.array([one.reference == CHANGED for one in drawn]), np.array([one.shape for one in drawn])
+    changed = np.array([one.reference == CHANGED for one in drawn])
     shapes[list(skipped)] = None
     examples = Examples(label, [one.place for one in drawn], changed, shapes, pixels[:, order], owners[order], skipped)
     return examples.keeping(~_contradicted(examples), "contradictory")
@@ -104,7 +107,7 @@ def _contradicted(examples: Examples) -> Flags:
 
 def _pixels_of(shape: shapely.Geometry | None, grid: Grid, most: int) -> NDArray[np.intp]:
     """(2, pixel): up to `most` that are spread over a shape. One that holds no pixel's centre gets the one it is on."""
-    shape = shapely.intersection(shape, shapely.box(0, 0, grid.width - 1e-6, grid.height - 1e-6))
+    shape = shapely.intersection(shapely.make_valid(shape), shapely.box(0, 0, grid.width - 1e-6, grid.height - 1e-6))
     if shape is None or shape.is_empty:
         return np.empty((2, 0), np.intp)
     places = shapely.get_coordinates(shape.representative_point() if shape.area else shape)

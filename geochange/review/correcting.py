@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from functools import partial, reduce
 from typing import Annotated, Any
@@ -177,9 +178,13 @@ class Correcting(Session):
         if self._is_running:
             self._run()
         if (wanted := self._wanted) != self._shown:
-            self._show(self.learner.draft(wanted, self._draft), wanted)
+            draft = self.learner.draft(wanted, self._draft)
+            if self._wanted == self._shown:  # it was undone meanwhile
+                return
+            self._show(draft, wanted)
         super()._work()
         if (draft := self._draft) and not draft.exact:
+            gc.collect()  # an interrupted pass is a cycle, which holds its scratch file
             draft.settle(partial(self.background.proceed, "Counting the whole map"))
             self._show(draft, wanted)
         if self.learner.automatic and not (self.subject.job.preset or self.subject.job.decision.delta):

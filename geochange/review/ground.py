@@ -52,7 +52,8 @@ class Ground:
     @cached_property
     def readings(self) -> dict[Window, Reading]:
         """Of each block. Tiles that are dear to make again, such as those of a composite or a URL, are kept."""
-        is_cheap = all(group.raster.is_geotiff and not group.raster.is_remote for group in self.cube.groups)
+        rasters = [group.raster for group in self.cube.groups]
+        is_cheap = all((raster.is_geotiff or raster.is_compound) and not raster.is_remote for raster in rasters)
         blocks = self.tiling.blocks()
         return dict(zip(blocks, self.decoder.plan(self.cube, blocks, keep=not is_cheap), strict=True))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Imagery:
         self._depth = len(ground.cube.scenes), max(len(reader.scene.bands) for reader in ground.cube.scenes)
         self._overview = ground.overview.blank(np.nan, np.float32, *self._depth)
         self._left = dict.fromkeys(ground.tiling.blocks(ground.plan.frame))
-        self._last: tuple[View, Floats] | None = None
+        self._recent = lru_cache(2)(self.read)  # the view on the screen, and that around one pixel
         self._blocks = len(self._left)
 
     @property
@@ -47,9 +47,7 @@ class Imagery:
         if ground.holds(view) and (ground.overview.step > 1 or not self._left):
             return self._overview[..., *ground.in_overview(view)]
         with self._lock:  # the dates of a view are asked for together, and read once
-            if not self._last or self._last[0] != view:
-                self._last = view, self.read(view)
-            return self._last[1]
+            return self._recent(view)
 
     def read(self, view: View) -> Floats:
         """From the scenes themselves."""

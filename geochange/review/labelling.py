@@ -45,7 +45,7 @@ class Labelling(Session):
     def scene(self) -> dict[str, Any]:
         """`points` are rows and columns."""
         points = self._pixels[::-1].T.astype(int).tolist()
-        return super().scene() | {"mode": "label", "classes": self._names, "points": points, "file": str(self._samples)}
+        return super().scene() | {"mode": "label", "classes": self._names, "points": points, "file": self._samples.name}
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"labels": [point.reference for point in self._points]}

@@ -7,7 +7,7 @@ from pathlib import Path
 from geochange.config.load import MAX_PIPELINE_BYTES, load_pipeline, to_yaml
 from geochange.config.schema import Job
 from geochange.config.table import read_text
-from geochange.errors import OutputError
+from geochange.errors import OutputError, PipelineError
 from geochange.grid import Grid
 from geochange.outputs.staging import Staging
 from geochange.review.files import draft_text
@@ -39,8 +39,17 @@ def save(subject: Subject, saved: Choices, wanted: Choices, grid: Grid) -> Subje
             write_marks(staging.draft(targets[0]), wanted.marks, grid, examples)
         if text != was:
             draft_text(staging, targets[-1], text)
+            _refuse_invalid(staging.draft(targets[-1]), pipeline)
         staging.commit()
     return replace(subject, job=load_pipeline(pipeline).jobs[0])
+
+
+def _refuse_invalid(draft: Path, pipeline: Path) -> None:
+    """Stored edits may be older than a key that contradicts them."""
+    try:
+        load_pipeline(draft)
+    except PipelineError as error:
+        raise PipelineError(f"Nothing was saved. {str(error).replace(str(draft), str(pipeline))}") from None
 
 
 def _method(job: Job) -> str:

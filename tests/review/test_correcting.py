@@ -190,6 +190,15 @@ def test_save_replaces_neither_a_foreign_file_nor_an_edited_pipeline(tmp_path):
         assert not page.save()["failed"] and len(page.settled()["marks"]) == 1
 
 
+def test_save_never_writes_a_pipeline_that_cannot_run(tmp_path):
+    with review(job := two_changes(tmp_path)) as page:
+        page.click(30, 40, True)
+    job.write_text(text := PIPELINE + "preset: bruzzone2000\n")
+    with review(job) as page, pytest.raises(Refused, match=r"Nothing was saved.*preset"):
+        page.save()
+    assert job.read_text() == text and not list(tmp_path.glob("*.gpkg"))
+
+
 def test_a_refused_pair_opens_and_an_example_settles_it(tmp_path):
     before, after, _ = scenes.radar(changed=0)
     job = two_changes(tmp_path, text=PIPELINE + "sar: power\n")

@@ -60,6 +60,7 @@ function drawHistory(history) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const x = (day) => 42 + (272 * (day - first)) / (last - first || 1), y = (value) => 90 - (70 * (value - low)) / (high - low || 1);
   const text = (left, top, anchor, words) => shape("text", { x: left, y: top, "text-anchor": anchor }, words);
+  const tick = (value) => value.toFixed(Math.min(Math.max(1 - Math.floor(Math.log10(high - low || 1)), 0), 4));
   const dated = (day) => new Date(day * DAY).toISOString().slice(0, 10);
   chart.replaceChildren(
     shape("line", { x1: x(since), x2: x(since), y1: 16, y2: 94 }),
@@ -68,7 +69,7 @@ function drawHistory(history) {
       "circle", { cx: x(day), cy: y(values[at]), r: 2.6, class: day >= since ? "later" : "" },
       shape("title", {}, `${dated(day)}: ${number(values[at])}`),
     )),
-    text(0, 9, "start", quantity), text(34, 24, "end", number(high, 3)), text(34, 93, "end", number(low, 3)),
+    text(0, 9, "start", quantity), text(34, 24, "end", tick(high)), text(34, 93, "end", tick(low)),
     text(42, 107, "start", dated(first)), text(318, 107, "end", dated(last)),
   );
 }

@@ -7,7 +7,7 @@ const listeners = [];
 let state = null, pending = 0, commands = Promise.resolve();
 
 function showBusy() {
-  const isWorking = !state || state.progress || state.running || (state.learning && !state.error);
+  const isWorking = !state || state.running || (!state.error && (state.learning || state.surveyed < 1 || state.map?.area === null));
   document.body.setAttribute("aria-busy", Boolean(pending || isWorking));
 }
 
