@@ -23,7 +23,7 @@ CALMEST, STRONGEST = 0.65, 4.5  # the range of z: a calm sea must not become a c
 # Its surroundings lift a calm pixel a little over its least value.
 NOISE_UNITS = Scale(floor=CALMEST + 0.1, noise=1.0, gap=0.66, plain=2.8)
 _UNCHANGED = 1.45  # up to this z, a point joins the second estimate of the noise
-_CHANGED = 1.6  # from this z, a point tells the direction of change
+_CHANGED = 1.5  # from this z, a point tells the direction of change
 _RESTLESS = 2.0  # up to this z, a point tells the noise of its land cover
 _SEASONAL = 2.6, 0.9  # up to this z, land may have moved with the season, and this much of that is believed
 _COVER_NOISE = (0.95, 1.7)  # the least and the most that a land cover divides by
@@ -31,6 +31,7 @@ _COVER_RIDGE, _SHIFT_RIDGE = 0.18, 0.03  # keep both regressions from reaching f
 _DIRECTION_WEIGHT = 0.7  # the most that the scene's main kind of change gains
 _SOME_CHANGE = 0.02  # the share of changed points at which the directional weighting has half its effect
 _LEAST_USUAL = 0.75  # noise that is weaker than the least believed is not scaled all the way up
+ONE_BAND = 1 / 3  # the power for one band, whose noise scatters more widely than the length of several
 _MOST_BANDS = 32
 _RUN = 1 << 15  # pixels that stay in the processor's cache from one step to the next
 
@@ -45,13 +46,26 @@ class Magnitude:
     residual: Linear
     direction: Linear
     cover: Linear
+    power: float
     sign: int = 0
 
     @classmethod
-    def plain(cls, residual: Linear) -> Magnitude:
+    def plain(cls, residual: Linear, power: float) -> Magnitude:
         """With every direction alike, and the same noise on every cover."""
         bands = residual.weights.shape[1]
-        return cls(residual, Linear(np.zeros((1, bands)), np.zeros(1)), Linear(np.zeros((2, bands)), np.ones(2)))
+        return cls(residual, Linear(np.zeros((1, bands)), np.zeros(1)), Linear(np.zeros((2, bands)), np.ones(2)), power)
+
+    def scaled(self, factor: float) -> Magnitude:
+        """A plain magnitude whose z is `factor` times this one's."""
+        return Magnitude.plain(self.residual * factor ** (1 / self.power), self.power)
+
+    def directed(self, points: Points, ground: Doubles, sign: int) -> Magnitude:
+        """h is the mean direction of the changed points, so it is short where they disagree, and shorter where few."""
+        white, changed = self.residual(points.means), ground * (1 - below(self.about(points), _CHANGED))
+        heading = (
+            white / (np.linalg.norm(white, axis=0) + TINY) @ changed / (changed.sum() + _SOME_CHANGE * ground.sum())
+        )
+        return replace(self, direction=self.residual.then(_DIRECTION_WEIGHT * heading[None]), sign=sign)
 
     @cached_property
     def _rows(self) -> Linear:
@@ -81,7 +95,7 @@ class Magnitude:
         residual, (along, cover, later_cover) = mapped[:-3], mapped[-3:]
         cv2.sqrt(np.einsum("bp,bp->p", residual, residual, out=out), out)
         out += along.clip(0, np.inf, out=along)  # never less, or the main kind of change would hide its opposite
-        if (power := _power(len(residual))) == 1 / 2:
+        if (power := self.power) == 1 / 2:
             cv2.sqrt(out, out)  # several times as quick
         else:
             np.power(out, power, out=out)
@@ -127,33 +141,20 @@ def fit_magnitude(
             max(float(average(z, seasonal * below(z, _SEASONAL[0])) / (average(z, unchanged) + TINY)), 1)
             ** _SEASONAL[1]
         )
-        magnitude, z = Magnitude.plain(magnitude.residual * excess ** (-1 / _power(len(groups)))), z / excess
+        magnitude, z = magnitude.scaled(1 / excess), z / excess
     relative, told = z[None] / (average(z, unchanged) + TINY), ground * below(z, _RESTLESS)
     dates = np.split(np.eye(len(values)), 2)
     cover = Linear.stacked(*(regression(relative, values, groups @ date, told, _COVER_RIDGE) for date in dates))
-    return replace(magnitude, cover=cover, direction=_direction(points, magnitude, z, ground), sign=sign)
+    return replace(magnitude.directed(points, ground, sign), cover=cover)
 
 
 def _in_noise_units(points: Points, residual: Linear, floor: Doubles, unchanged: Doubles) -> Magnitude:
     mean, covariance = moments(residual(points.values), unchanged)
     white = residual.then(whitener(covariance + floor) / np.sqrt(len(mean)))
+    power = ONE_BAND if len(mean) == 1 else 1 / 2
     # Without normalising, the residual of unchanged ground is not noise alone until it is centred.
-    centred = Magnitude.plain(white - Linear(0 * white.weights, average(white(points.values), unchanged)))
-    return Magnitude.plain(
-        white * max(float(average(centred.about(points), unchanged)), _LEAST_USUAL) ** (-1 / _power(len(mean)))
-    )
-
-
-def _direction(points: Points, magnitude: Magnitude, z: Doubles, ground: Doubles) -> Linear:
-    """h is the mean direction of the changed points, so it is short where they disagree, and shorter where few."""
-    white, changed = magnitude.residual(points.means), ground * (1 - below(z, _CHANGED))
-    heading = white / (np.linalg.norm(white, axis=0) + TINY) @ changed / (changed.sum() + _SOME_CHANGE * ground.sum())
-    return magnitude.residual.then(_DIRECTION_WEIGHT * heading[None])
-
-
-def _power(bands: int) -> float:
-    """One band's noise scatters more widely than the length of several, so it is compressed more."""
-    return 1 / 3 if bands == 1 else 1 / 2
+    centred = Magnitude.plain(white - Linear(0 * white.weights, average(white(points.values), unchanged)), power)
+    return Magnitude.plain(white, power).scaled(1 / max(float(average(centred.about(points), unchanged)), _LEAST_USUAL))
 
 
 def _band_groups(bands: int) -> Doubles:

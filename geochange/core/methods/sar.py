@@ -11,31 +11,36 @@ from geochange.core.ambiguity import refuse_if
 from geochange.core.backscatter import SPECKLE_HALO, TO_DECIBELS, Backscatter
 from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan, nan_as_zero
-from geochange.core.invariants import LEAST_WEIGHT, find_invariants
+from geochange.core.invariants import LEAST_WEIGHT
 from geochange.core.linear import TINY, Doubles, average, below, quantile
-from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST, Magnitude, fit_magnitude
+from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST, ONE_BAND, Magnitude
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Points
 from geochange.core.radiometry import Radiometry
 from geochange.core.recipe import SIGNS, Recipe
-from geochange.core.surroundings import HALO, with_surroundings
+from geochange.core.surroundings import HALO, radar_image
+from geochange.core.trend import Trend
 
 # In decibels:
 _BLACK = 0.5  # this close to the noise floor on both dates, a pixel is cut off, and shows no speckle
-_QUIETEST = 2.0  # rain, growth and tillage move a field by about this
+_QUIETEST = 2.6  # rain, growth and tillage move a field by about this
 _CALIBRATION = 1.0  # two calibrations differ by about this
 _FAR = 6.0  # and never by this
 _PEAK_WIDTH = 0.8  # of the kernel that finds the peak of the ratio: about what is left of speckle
 _DARKEST = 10  # under ordinary land, where water lies
 # Ratios:
-_PEAK_REACH = 3.0  # times the median distance from the peak: two deviations
-_DARK_STRESS = 0.02  # how much more a change counts for each decibel that it ends, or starts, under ordinary land
+_TYPICAL = 0.28  # the share of the noise that is a magnitude of 1
+_UNUSUAL, _STAYED_DARK = 0.015, 0.055  # what each decibel of those adds to the magnitude, and takes from it
+_SPECKLE = 2.0  # speckle has long tails, so its deviation counts for more than that of fields
 
-_SCALE = replace(NOISE_UNITS, plain=4.0)  # radar sees few kinds of change, so more of its values can be fitted
+# Radar sees few kinds of change, so more of its values can be fitted.
+_SCALE = replace(NOISE_UNITS, gap=0.86, plain=4.0)
 
 
 @dataclass(frozen=True, eq=False)
 class LogRatio(Difference):
+    """`land` is the backscatter of unchanged ground, in decibels."""
+
     backscatter: Backscatter
     radiometry: Radiometry
     magnitude: Magnitude
@@ -51,9 +56,8 @@ class LogRatio(Difference):
         valid = nan_as_zero(planes)
         decibels = self.backscatter.despeckled(planes, valid)
         magnitude = self.magnitude.of(decibels)
-        darker = np.minimum(*decibels.reshape(2, -1, *valid.shape).mean(axis=1))
-        magnitude *= 1 + np.float32(_DARK_STRESS) * (np.float32(self.land) - darker).clip(-_DARKEST, _DARKEST)
-        return missing_as_nan(with_surroundings(magnitude.clip(CALMEST, STRONGEST), valid, is_smooth=True), valid), None
+        magnitude *= _stress(np.float32(self.land) - decibels.reshape(2, -1, *valid.shape).mean(axis=1))
+        return radar_image(magnitude.clip(CALMEST, STRONGEST, out=magnitude), valid), None
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.backscatter.delta(pixels)
@@ -65,18 +69,26 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     points = backscatter.points(sample)
     bands = points.bands_before
     ground = (points.values > TO_DECIBELS * np.log(backscatter.darkest) + _BLACK).any(axis=0) + LEAST_WEIGHT
-    fitted = find_invariants(points, ground * _in_peak(points, ground), gains=False).radiometry
+    fitted, unchanged, speckle = _calibration(points, ground)
     refuse_if(abs(fitted.offset.mean()) > _FAR, recipe)
-    agreement = _in_peak(fitted.detrended_points(points), ground)
     radiometry, facts = (fitted, fitted.facts()) if recipe.normalize else (Radiometry.none(bands), {})
+    levelled, ratio, sign = radiometry.detrended_points(points), radiometry.residual(), SIGNS[recipe.direction]
     # A mean of several days averages their weather too.
-    floor, sign = _QUIETEST**2 * np.mean(1 / np.array(recipe.views)) * np.eye(bands), SIGNS[recipe.direction]
-    levelled = radiometry.detrended_points(points)
-    magnitude = fit_magnitude(levelled, radiometry.residual(), floor, ground, agreement, by_cover=False, sign=sign)
-    # The bands of radar tell its land cover only by darkness, which `LogRatio` weighs itself.
-    magnitude = replace(magnitude, cover=Magnitude.plain(magnitude.residual).cover)
-    land, halo = float(average(points.values.mean(axis=0), ground * agreement)), HALO + SPECKLE_HALO
+    variance = (_SPECKLE * speckle) ** 2 + _QUIETEST**2 * np.mean(1 / np.array(recipe.views))
+    plain = Magnitude.plain(ratio * (1 / (_TYPICAL * np.sqrt(bands * variance))), ONE_BAND)
+    magnitude = plain.directed(levelled, ground, sign)
+    land, halo = float(average(points.values.mean(axis=0), unchanged)), HALO + SPECKLE_HALO
     return LogRatio(backscatter, radiometry, magnitude, land, halo=halo, scale=_SCALE, facts=facts)
+
+
+def _stress(darkness: Floats) -> Floats:
+    """The factor on the magnitude, from how many decibels each date lies under ordinary land."""
+    before, after = darkness.clip(-_DARKEST, _DARKEST, out=darkness)
+    # A flood comes and goes in the dark, and ground that left the ordinary says more than ground that came back to it.
+    unusual = np.maximum(before, after) + np.abs(after) - np.abs(before)
+    stayed_dark = (np.minimum(before, after) - _QUIETEST).clip(0)  # a lake, whatever the wind does to it
+    factor: Floats = 1 + _UNUSUAL * unusual - _STAYED_DARK * stayed_dark
+    return factor
 
 
 def _likeliest_offset(ratio: Doubles, weights: Doubles) -> float:
@@ -89,10 +101,16 @@ def _likeliest_offset(ratio: Doubles, weights: Doubles) -> float:
     return float(average(levels, near[np.argmax(near.sum(axis=1) / (1 + np.square(levels / _CALIBRATION)))]))
 
 
-def _in_peak(points: Points, weights: Doubles) -> Doubles:
-    """Which points lie in the peak of unchanged ground. Change spoils one side at most; the other gives its width."""
+def _calibration(points: Points, ground: Doubles) -> tuple[Radiometry, Doubles, float]:
+    """The offset and any trend of the ratio's peak, the weights of the points that lie in it, and its deviation."""
     before, after = np.split(points.values, 2)
-    ratio = (after - before).mean(axis=0)
-    away = ratio - _likeliest_offset(ratio, weights)
-    width = min(quantile(np.abs(away), weights * (side * away >= 0) + TINY, 0.5) for side in (-1, 1))
-    return below(np.abs(away), _PEAK_REACH * max(width, _PEAK_WIDTH / 2))
+    unchanged, trend = ground, None
+    for step in range(3):
+        trend = Trend.fitted(after - before, points.places, unchanged) if step else None
+        ratio = after - before - (trend.at(points.places) if trend else 0)
+        offset = np.array([_likeliest_offset(band, ground) for band in ratio])
+        away = (ratio - offset[:, None]).mean(axis=0)
+        # Change spoils one side of the peak at most, and the other gives its width.
+        deviation = 1.48 * min(quantile(np.abs(away), ground * (side * away >= 0) + TINY, 0.5) for side in (-1, 1))
+        unchanged = ground * below(np.abs(away), 2 * max(deviation, _PEAK_WIDTH))
+    return Radiometry(np.ones_like(offset), -offset, trend), unchanged, deviation

@@ -110,7 +110,7 @@ class RadarEvent(Difference):
     def image(self, planes: Floats) -> tuple[Floats, None]:
         valid = nan_as_zero(planes)
         magnitude = self.score.magnitude(self.backscatter.despeckled(planes, valid), self.level)
-        return missing_as_nan(surroundings.with_surroundings(magnitude, valid, is_smooth=True), valid), None
+        return surroundings.radar_image(magnitude, valid), None
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.backscatter.delta(pixels)
