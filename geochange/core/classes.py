@@ -39,7 +39,9 @@ def fit_classes(histogram: Histogram, scale: Scale, *, alpha: float | None, max_
         return low, max(high, low + scale.gap)
 
     (share, width), fitted = _START, Histogram.merged([Histogram(doubtful.values, weights), anchors])
-    start = Gaussian(1 - share, ends[0], (width * scale.gap) ** 2), Gaussian(share, ends[1], (width * scale.gap) ** 2)
+    # From a low start, the changed class can settle on the shoulder of the noise and never reach a far event.
+    high, variance = max(ends[1], fitted.quantile(0.98)), (width * scale.gap) ** 2
+    start = Gaussian(1 - share, ends[0], variance), Gaussian(share, high, variance)
     return fit_histogram(
         fitted,
         alpha=alpha or 0,

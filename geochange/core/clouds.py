@@ -36,7 +36,7 @@ _CLOUDY = 0.002  # the share of the sample under cloud from which a date is sear
 # Pixels:
 _SPECK, _BUFFER, _EDGE, _ROOF, _SHADOW_REACH = 1, 2, 3, 12, 10
 
-HALO = _SPECK + _EDGE + _ROOF + _SHADOW_REACH + _BUFFER
+HALO = 2 * _ROOF + _SHADOW_REACH + _BUFFER
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,7 @@ class Clouds:
         kinds = {
             _BRIGHT << date: pale & thick & ~icy,
             _WHITE: pale & ((reddest < _NEUTRAL * colour[0]) | (thick & is_white)),
-            _THIN: pale & ~thick,
+            _THIN: pale & ~thick & (left[-1] > _DIMMED),  # silty water is pale too, but dims the infrared
             SNOW: pale & thick & (own[0] > np.where(icy, _SNOW_LEVEL, _DAZZLING)),
             _DIM << date: dim,
             _SHADOW: dim & shaded & (has_swir and self.cloudy[date]),
@@ -134,9 +134,10 @@ def may_hide_ground(flags: Bytes) -> Flags:
     return flags & _HIDING > 0
 
 
-def hidden(flags: Bytes) -> Flags:
+def hidden(flags: Bytes, valid: Flags) -> Flags:
     """The pixels to set aside, given the flags up to `HALO` around them."""
     thin, white = _has(flags, _THIN), _shrunk(_has(flags, _WHITE), _SPECK)
+    outside = (~valid).view(np.uint8)
     sure = _shrunk(_has(flags, SNOW | _SHADOW), _SPECK)
     found = _grown(sure, _SPECK) | (_grown(sure, _SPECK + _EDGE) & _has(flags, 3 * _DIM))  # with the penumbra
     for date in (0, 1):
@@ -144,11 +145,10 @@ def hidden(flags: Bytes) -> Flags:
         body = _shrunk(bright, _SPECK)
         # A roof ends at its wall. A cloud fades out over a pixel or more, or is wider than roofs are.
         is_soft = 2 * _count(thin, _EDGE) > _count(bright - body, _EDGE)
-        cloud = (_grown(body & is_soft & white, _ROOF) & (bright | thin)) | (
-            _shrunk(bright, _ROOF) & _grown(white, _ROOF)
-        )
+        is_wide = _shrunk(bright | outside, _ROOF).view(bool)  # it may go on where the data ends
+        cloud = _grown(body & white & (is_soft | is_wide).view(np.uint8), _ROOF) & (bright | thin)
         found |= cloud | (_grown(_shrunk(_has(flags, _DIM << date), _SPECK), _SPECK) & _grown(cloud, _SHADOW_REACH))
-    return _grown(found, _BUFFER).view(bool)
+    return (_grown(found, _BUFFER) > outside).view(bool)
 
 
 def _has(flags: Bytes, flag: int) -> Bytes:

@@ -22,6 +22,7 @@ from geochange.core.points import Points
 CALMEST, STRONGEST = 0.65, 4.5  # the range of z: a calm sea must not become a class of its own, nor a saturated pixel
 # Its surroundings lift a calm pixel a little over its least value.
 NOISE_UNITS = Scale(floor=CALMEST + 0.1, noise=1.0, gap=0.66, plain=2.8)
+ONE_BAND_UNITS = replace(NOISE_UNITS, gap=0.86)  # one band cannot tell a wetter field from a changed one by its colour
 _UNCHANGED = 1.45  # up to this z, a point joins the second estimate of the noise
 _CHANGED = 1.5  # from this z, a point tells the direction of change
 _RESTLESS = 2.0  # up to this z, a point tells the noise of its land cover
@@ -120,13 +121,14 @@ def fit_magnitude(
     by_cover: bool,
     sign: int,
     seasonal: Doubles | None = None,
+    unburnt: Doubles | float = 1,
 ) -> Magnitude:
     """The magnitude of a `residual`, whose noise has at least the covariance `floor`.
 
     `ground` weights the points that may tell anything, and `agreement` those that are surely unchanged. With
     `by_cover`, what the colour of unchanged ground predicts of the residual, such as all grass drying, is not change.
     `seasonal` weights land that cannot have burnt or flooded. If that moved more than the unchanged points did, as
-    farmland does between seasons, the noise is taken to lie between the two.
+    farmland does between seasons, the noise is taken to lie between the two. Only `unburnt` ground tells the noise.
     """
     values, unchanged, groups = points.values, ground * agreement, _band_groups(points.bands_before)
     residual, floor = residual.then(groups), groups @ floor @ groups.T
@@ -135,14 +137,14 @@ def fit_magnitude(
         shift = regression(residual(values), values, np.abs(residual.weights), unchanged, _SHIFT_RIDGE)
         magnitude = _in_noise_units(points, residual - shift if by_cover else residual, floor, unchanged)
         z = magnitude.about(points)
-        unchanged = ground * below(z, _UNCHANGED)
+        unchanged = ground * unburnt * below(z, _UNCHANGED)
     if seasonal is not None:
         excess = (
             max(float(average(z, seasonal * below(z, _SEASONAL[0])) / (average(z, unchanged) + TINY)), 1)
             ** _SEASONAL[1]
         )
         magnitude, z = magnitude.scaled(1 / excess), z / excess
-    relative, told = z[None] / (average(z, unchanged) + TINY), ground * below(z, _RESTLESS)
+    relative, told = z[None] / (average(z, unchanged) + TINY), ground * unburnt * below(z, _RESTLESS)
     dates = np.split(np.eye(len(values)), 2)
     cover = Linear.stacked(*(regression(relative, values, groups @ date, told, _COVER_RIDGE) for date in dates))
     return replace(magnitude.directed(points, ground, sign), cover=cover)

@@ -20,6 +20,6 @@ def optical_image(
     if textured:
         magnitude *= textured.stress(planes[1:3], valid)
     if has_flags and clouds.may_hide_ground(flags := planes[-1].astype(np.uint8)).any():
-        causes = (clouds.hidden(flags) & valid) * np.uint8(Cause.CLOUD)
+        causes = clouds.hidden(flags, valid) * np.uint8(Cause.CLOUD)
     magnitude.clip(CALMEST, STRONGEST, out=magnitude)
     return missing_as_nan(surroundings.with_surroundings(magnitude, valid, likeness=likeness), valid), causes

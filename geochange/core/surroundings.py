@@ -3,13 +3,12 @@
 import cv2
 import numpy as np
 
-from geochange.core.filters import Smoother, missing_as_nan, reach
+from geochange.core.filters import Smoother, reach
 from geochange.core.pixels import Flags, Floats
 
 _NEAR_SIGMA = 1.6
 _WIDE_RADIUS = 18
 _WIDE_SHARE = 0.75, 0.15  # what it counts where the dates' textures agree in nothing, and where in everything
-_RADAR_LIKENESS = 0.75  # once despeckled, radar keeps most of its texture
 _WIDE_CAP = 2.5  # the most that a pixel tells the wide mean, so that a strong change does not lift the land around it
 _PULL = (-1.4, 0.35)  # the most that a pixel can move: too little to erase a clear road, or to grow a rim
 
@@ -26,8 +25,3 @@ def with_surroundings(magnitude: Floats, valid: Flags, *, likeness: float = 0.5,
     pull -= magnitude
     magnitude += pull.clip(*_PULL, out=pull)
     return magnitude
-
-
-def radar_image(magnitude: Floats, valid: Flags) -> Floats:
-    """The difference image of a despeckled magnitude, which it overwrites."""
-    return missing_as_nan(with_surroundings(magnitude, valid, likeness=_RADAR_LIKENESS, is_smooth=True), valid)

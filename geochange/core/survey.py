@@ -12,6 +12,7 @@ from geochange.core.linear import TINY, Doubles, average, below
 from geochange.core.pixels import Floats
 from geochange.core.points import Points
 from geochange.core.recipe import Recipe
+from geochange.core.scorch import unburnt
 from geochange.core.water import Water
 
 _INDEX_NOISE = 0.03  # a fall of NBR or NDVI that means nothing
@@ -30,6 +31,7 @@ class Survey:
     water: Water | None = None
     clouds: Clouds | None = None
     is_ambiguous: bool = False  # the pair cannot show which ground moved
+    unburnt: Doubles | float = 1
 
     @property
     def unchanged(self) -> Doubles:
@@ -41,7 +43,8 @@ def survey(points: Points, recipe: Recipe) -> Survey:
     water = Water.of(recipe.bands, points.values, likeness + LEAST_WEIGHT)
     is_dry = np.maximum(*water.wetness(points.patches[:, 0])) <= 0 if water else np.ones(likeness.size, bool)
     land = is_dry.astype(np.float64) + LEAST_WEIGHT
-    invariants = find_invariants(points, prior_weights(points, likeness, land, recipe.bands))
+    spared, is_sure = unburnt(points.means, recipe.bands, (np.sqrt(likeness) + LEAST_WEIGHT) * land)
+    invariants = find_invariants(points, spared * prior_weights(points, likeness, land, recipe.bands))
     points = invariants.radiometry.detrended_points(points)
     # Where most is water on some date, the bands themselves say what moved.
     is_ambiguous = bool(2 * is_dry.mean() > 1) and all_ground_moved(points, invariants.weights, recipe.bands)
@@ -50,12 +53,11 @@ def survey(points: Points, recipe: Recipe) -> Survey:
     clouds = Clouds.of(recipe.bands, points.values, clear) if recipe.find_clouds else None
     if clouds:
         ground *= ~may_hide_ground(clouds.flags(points.patches[:, 0])) + LEAST_WEIGHT
-    seasonal = (
-        ground * _has_kept_its_leaves(invariants.radiometry.normalised(points.near).mean(axis=1), recipe.bands)
-        if water
-        else None
+    leafy = _has_kept_its_leaves(invariants.radiometry.normalised(points.near).mean(axis=1), recipe.bands)
+    seasonal = ground * np.maximum(leafy, is_sure * spared) if water else None
+    return Survey(
+        points, ground, invariants, float(average(likeness, clear)), seasonal, water, clouds, is_ambiguous, spared
     )
-    return Survey(points, ground, invariants, float(average(likeness, clear)), seasonal, water, clouds, is_ambiguous)
 
 
 def _has_kept_its_leaves(values: Floats, names: Sequence[str]) -> Doubles:

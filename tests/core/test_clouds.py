@@ -61,7 +61,7 @@ def test_the_halo_covers_all_that_setting_aside_depends_on():
     dates = seen(landscape(), covered(shaded(landscape(), np.roll(PATCH, 20, axis=1)), CLOUD, PATCH, blur=2))
     found = run(*dates, bands=NAMES)
     halo = found.difference.halo
-    for left in range(30, 150, 20):
+    for left in range(40, 150, 20):
         part = found.difference.of(window(*dates, None, 70 - halo, left - halo, 20 + 2 * halo))
         np.testing.assert_allclose(part[halo:-halo, halo:-halo], found.image[70:90, left : left + 20], rtol=1e-4)
 
@@ -71,3 +71,10 @@ def test_a_cloud_is_set_aside_over_ground_that_the_air_makes_blue():
     ground = landscape(covers=(FOREST, FOREST * 1.2)) + air
     mask = run(*seen(ground, covered(ground, CLOUD, PATCH, blur=2)), bands=NAMES).mask
     assert (mask[PATCH] == 255).mean() > 0.95
+
+
+def test_a_wide_cloud_needs_no_soft_edge_even_where_the_data_ends():
+    valid = np.ones_like(PATCH)
+    valid[:70] = False
+    dates = seen(landscape(), covered(landscape(), CLOUD, PATCH))
+    assert (run(*dates, valid, bands=NAMES).mask[PATCH] == 255).all()

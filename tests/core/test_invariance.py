@@ -141,3 +141,15 @@ def test_a_mean_of_many_days_lets_radar_see_a_fainter_change():
     after = radar(decibels=-2.5).after
     once, averaged = (kappa(run(before, after, sar="power", days=days).mask, truth) for days in ((1, 1), (9, 1)))
     assert averaged > max(once, 0.85)
+
+
+@pytest.mark.parametrize("store", [lambda x: x, lambda x: x / 1e4, lambda x: x + 1000], ids=["same", "0-1", "offset"])
+def test_a_light_burn_over_most_of_a_clip_is_not_taken_for_unchanged_ground(store):
+    ground, fire = landscape(), ~disc(60, 60, 80)
+    before, after = seen(ground, covered(ground, ASH, fire, 0.3))
+    assert kappa(run(before, store(after), bands=NAMES).mask, fire) > 0.9
+
+
+def test_wind_on_a_lake_is_no_radar_change():
+    before, after, lake = radar(changed=0.3, decibels=6)
+    assert run(*(np.where(lake, date / 100, date) for date in (before, after)), sar="power").mask.mean() < 0.005

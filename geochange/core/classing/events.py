@@ -1,6 +1,6 @@
 """The classes of a target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,9 @@ from geochange.core.backscatter import SPECKLE_REACH
 from geochange.core.classing.breaks import Breaks
 from geochange.core.classing.labeller import Labeller, MapClass
 from geochange.core.difference import Difference
-from geochange.core.pixels import Bytes, Pixels
+from geochange.core.pixels import Bytes, Flags, Pixels
 from geochange.core.recipe import Recipe
-from geochange.core.targets.flood import PermanentWater
+from geochange.core.targets.flood import permanent_water
 
 _FLOOD = MapClass(1, "flood", (40, 150, 235))
 _PERMANENT_WATER = MapClass(2, "permanent_water", (20, 50, 110), is_change=False)
@@ -20,7 +20,7 @@ _VEGETATION_LOSS = MapClass(1, "vegetation_loss", (230, 140, 30))
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Waters(Labeller):
-    is_permanent: PermanentWater
+    is_permanent: Callable[[Pixels], Flags]
 
     def labels(self, pixels: Pixels) -> Bytes:
         labels: Bytes = np.uint8(_FLOOD.value) + self.is_permanent(pixels).view(np.uint8)
@@ -32,5 +32,5 @@ def learn(sample: Sequence[Pixels], recipe: Recipe, difference: Difference) -> L
         return Breaks.severity(difference)
     if recipe.target == "flood":
         halo = SPECKLE_REACH if recipe.sar else 0
-        return Waters((_FLOOD, _PERMANENT_WATER), halo, is_permanent=PermanentWater.of(sample, recipe))
+        return Waters((_FLOOD, _PERMANENT_WATER), halo, is_permanent=permanent_water(sample, recipe))
     return Labeller((_VEGETATION_LOSS,))

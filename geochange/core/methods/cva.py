@@ -11,7 +11,7 @@ from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan
 from geochange.core.invariants import least_noise, lost_pattern
 from geochange.core.linear import TINY, Doubles, average
-from geochange.core.magnitude import NOISE_UNITS, Magnitude, fit_magnitude
+from geochange.core.magnitude import NOISE_UNITS, ONE_BAND_UNITS, Magnitude, fit_magnitude
 from geochange.core.optical import HALO, optical_image
 from geochange.core.pixels import Bytes, Floats, Pixels
 from geochange.core.points import draw_points
@@ -74,6 +74,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         found.invariants.agreement,
         by_cover=by_cover,
         seasonal=found.seasonal if recipe.normalize else None,
+        unburnt=found.unburnt,
         sign=SIGNS[recipe.direction],
     )
     texture = Texture.fitted(found.points, found.invariants.radiometry.gain, found.likeness)
@@ -86,7 +87,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         found.water,
         found.clouds,
         halo=HALO,
-        scale=NOISE_UNITS,
+        scale=NOISE_UNITS if found.points.bands_before > 1 else ONE_BAND_UNITS,
         facts=facts,
     )
 

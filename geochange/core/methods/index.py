@@ -8,6 +8,7 @@ import numpy as np
 from geochange.core.difference import Difference, Prepared
 from geochange.core.filters import missing_as_nan
 from geochange.core.invariants import find_invariants
+from geochange.core.magnitude import NOISE_UNITS
 from geochange.core.methods import cva
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import draw_points
@@ -52,5 +53,6 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
         is_ambiguous=bands.is_ambiguous,
     )
     floor = _QUIETEST**2 + (_SEASON * invariants.radiometry.offset[0]) ** 2 * recipe.normalize
-    # The analyst asked how far the index moved, and not whether it grew rougher.
-    return IndexChange.by(as_index, replace(cva.compare(found, recipe, by_cover=False, floor=floor), texture=None))
+    method = cva.compare(found, recipe, by_cover=False, floor=floor)
+    # The analyst asked how far the index moved, and not whether it grew rougher. Its floor already allows for weather.
+    return IndexChange.by(as_index, replace(method, texture=None, scale=NOISE_UNITS))

@@ -13,12 +13,12 @@ from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan, nan_as_zero
 from geochange.core.invariants import LEAST_WEIGHT
 from geochange.core.linear import TINY, Doubles, average, below, quantile
-from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST, ONE_BAND, Magnitude
+from geochange.core.magnitude import CALMEST, ONE_BAND, ONE_BAND_UNITS, STRONGEST, Magnitude
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Points
 from geochange.core.radiometry import Radiometry
 from geochange.core.recipe import SIGNS, Recipe
-from geochange.core.surroundings import HALO, radar_image
+from geochange.core.surroundings import HALO, with_surroundings
 from geochange.core.trend import Trend
 
 # In decibels:
@@ -31,10 +31,11 @@ _DARKEST = 10  # under ordinary land, where water lies
 # Ratios:
 _TYPICAL = 0.28  # the share of the noise that is a magnitude of 1
 _UNUSUAL, _STAYED_DARK = 0.015, 0.055  # what each decibel of those adds to the magnitude, and takes from it
+_LIKENESS = 0.75  # once despeckled, unchanged ground keeps most of its texture
 _SPECKLE = 2.0  # speckle has long tails, so its deviation counts for more than that of fields
 
 # Radar sees few kinds of change, so more of its values can be fitted.
-_SCALE = replace(NOISE_UNITS, gap=0.86, plain=4.0)
+_SCALE = replace(ONE_BAND_UNITS, plain=4.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,8 @@ class LogRatio(Difference):
         decibels = self.backscatter.despeckled(planes, valid)
         magnitude = self.magnitude.of(decibels)
         magnitude *= _stress(np.float32(self.land) - decibels.reshape(2, -1, *valid.shape).mean(axis=1))
-        return radar_image(magnitude.clip(CALMEST, STRONGEST, out=magnitude), valid), None
+        magnitude.clip(CALMEST, STRONGEST, out=magnitude)
+        return missing_as_nan(with_surroundings(magnitude, valid, likeness=_LIKENESS, is_smooth=True), valid), None
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.backscatter.delta(pixels)
@@ -98,7 +100,10 @@ def _likeliest_offset(ratio: Doubles, weights: Doubles) -> float:
     levels, place = np.unique(np.round(4 * ratio) / 4, return_inverse=True)
     near = np.exp(-np.square((levels[:, None] - levels) / _PEAK_WIDTH) / 2) * np.bincount(place, weights)
     # The prior chooses the peak, and the data place it.
-    return float(average(levels, near[np.argmax(near.sum(axis=1) / (1 + np.square(levels / _CALIBRATION)))]))
+    peak = levels[np.argmax(near.sum(axis=1) / (1 + np.square(levels / _CALIBRATION)))]
+    for _ in range(4):
+        peak = average(levels, near[np.argmin(np.abs(levels - peak))])
+    return float(peak)
 
 
 def _calibration(points: Points, ground: Doubles) -> tuple[Radiometry, Doubles, float]:

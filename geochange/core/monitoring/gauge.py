@@ -10,10 +10,11 @@ import numpy as np
 
 from geochange.core import targets
 from geochange.core.difference import Difference
+from geochange.core.indices import normalised_difference
 from geochange.core.methods import fixed
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.recipe import SIGNS, Recipe
-from geochange.core.targets.event import OpticalEvent, RadarEvent, Score, normalised_difference
+from geochange.core.targets.event import OpticalEvent, RadarEvent, Score
 
 # The least deviation that is believed, however calm the history:
 _LIGHT = 0.03  # of an optical band, as a share of its brightness

@@ -9,7 +9,6 @@ within the bounds that season and haze explain.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -53,8 +52,9 @@ class Score(ABC):
             scores = np.nan_to_num(self(*np.split(points.means.astype(np.float32), 2)))
         levels = np.linspace(*self.drift, 41)
         near = np.exp(-np.square((scores[:, None] - levels) / (_PEAK_WIDTH * self.unit)) / 2)
-        # The small pull towards 0 decides only where no ground comes near the bounds.
-        return float(levels[np.argmax(near.sum(axis=0) - np.abs(levels) / self.unit)])
+        # The trace at 0 decides only where no ground comes near the bounds. Of two rival peaks, neither wins outright.
+        density = near.mean(axis=0) + 1e-3 * np.exp(-np.square(levels / (_PEAK_WIDTH * self.unit)) / 2)
+        return float(np.average(levels, weights=(density / density.max()) ** 8))
 
 
 class OpticalScore(Score):
@@ -110,23 +110,7 @@ class RadarEvent(Difference):
     def image(self, planes: Floats) -> tuple[Floats, None]:
         valid = nan_as_zero(planes)
         magnitude = self.score.magnitude(self.backscatter.despeckled(planes, valid), self.level)
-        return surroundings.radar_image(magnitude, valid), None
+        return missing_as_nan(surroundings.with_surroundings(magnitude, valid, is_smooth=True), valid), None
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.backscatter.delta(pixels)
-
-
-def normalised_difference(first: Floats, second: Floats, softening: float = 0.0) -> Floats:
-    """(first - second) / (first + second + softening), NaN where the denominator is not positive."""
-    total = first + second
-    if softening:
-        total += np.float32(softening)
-    if total.min() <= 0:
-        np.copyto(total, np.nan, where=total <= 0)
-    index: Floats = np.divide(first - second, total, out=total)
-    return index
-
-
-def position(names: Sequence[str], *wanted: str) -> int | None:
-    """That of the first of the `wanted` bands that is there."""
-    return next((names.index(name) for name in wanted if name in names), None)

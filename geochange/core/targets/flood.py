@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from geochange.core.backscatter import SPECKLE_REACH, Backscatter
 from geochange.core.difference import Difference
 from geochange.core.filters import Smoother
+from geochange.core.indices import normalised_difference, position
 from geochange.core.linear import TINY
 from geochange.core.magnitude import NOISE_UNITS
 from geochange.core.pixels import Flags, Floats, Pixels
 from geochange.core.points import Points, draw_points
 from geochange.core.recipe import Recipe
-from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent, Score, normalised_difference, position
+from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent, Score
 
 INDICES = {"MNDWI": ("green", "swir1"), "NDWI": ("green", "nir")}
 
@@ -25,6 +26,8 @@ _BRIGHTNESS = 0.5  # and what brightness counts against it: cloud and white roof
 _SOFTENING = 0.05  # of dry land's brightness: in black water the ratio of two bands is noise
 # The wetness under 0 at which ground begins to look like water. In the near infrared, char comes closer to it.
 _DAMP = {"swir1": 0.3, "nir": 0.1}
+# Sodden soil and crops are dark in the short wave too, and only open water is also dark in the near infrared.
+_NIR_SHARE, _NIR_LAG = 0.3, 0.2  # what that band's index counts, and how far it lies under the other's in silty water
 _WAS_WET = 0.1  # what the earlier wetness takes away, short of having been water
 _RISE = 0.9  # the most that the score can be, as a share of the rise in wetness
 _FALL = 0.55  # in radar, the weight of the fall. The rest goes to how far the later date lies under dry land.
@@ -43,6 +46,7 @@ class OpticalFlood(OpticalScore):
     infrared: int
     land: float
     damp: float
+    nir: int | None = None
 
     unit = 0.3
     drift = -0.1, 0.2
@@ -54,9 +58,15 @@ class OpticalFlood(OpticalScore):
     def wetness(self, date: Floats) -> Floats:
         green, infrared = date[self.green].clip(0), date[self.infrared].clip(0)  # haze correction overshoots on water
         wetness = normalised_difference(green, infrared, _SOFTENING * self.land)
+        if self.nir is not None:
+            second = normalised_difference(green, date[self.nir].clip(0), _SOFTENING * self.land)
+            wetness += _NIR_SHARE * (second + _NIR_LAG - wetness)
         darkness = (self.land - infrared) / (self.land + infrared)
         wetness += np.minimum(_DARKNESS * darkness, _BRIGHTNESS * darkness)
         return wetness
+
+    def is_permanent(self, pixels: Pixels) -> Flags:
+        return np.minimum(self.wetness(pixels.before), self.wetness(pixels.after)) > 0
 
     def __call__(self, before: Floats, after: Floats) -> Floats:
         was, now = self.wetness(before), self.wetness(after)
@@ -90,40 +100,42 @@ def score_for(names: Sequence[str], points: Points) -> OpticalFlood:
         infrared,
         abs(float(np.quantile(points.values[infrared], _DRY_LAND))) + TINY,
         _DAMP[names[infrared]],
+        position(names, "nir") if names[infrared] == "swir1" else None,
     )
 
 
 @dataclass(frozen=True, eq=False)
-class PermanentWater:
-    """Which pixels are water on both dates: by their `optical` wetness, or else by radar under `limit` decibels."""
+class DarkWater:
+    """Radar's permanent water: under `limit` decibels on both dates."""
 
-    optical: OpticalFlood | None = None
-    backscatter: Backscatter | None = None
-    limit: float = 0.0
+    backscatter: Backscatter
+    limit: float
 
     @classmethod
-    def of(cls, sample: Sequence[Pixels], recipe: Recipe) -> PermanentWater:
-        if not recipe.sar:
-            return cls(score_for(recipe.bands, draw_points(sample)))
-        backscatter = Backscatter.of(sample, recipe.sar)
+    def of(cls, backscatter: Backscatter, land: float, names: Sequence[str]) -> DarkWater:
         # The fixed limit serves where the sea is most of the scene. Uncalibrated values lie far above it.
-        fixed = np.mean([_OPEN_WATER.get(name, -np.inf) for name in recipe.bands] or -np.inf)
-        return cls(None, backscatter, max(dry_land(backscatter.points(sample)) - _UNDER_LAND, float(fixed)))
+        fixed = np.mean([_OPEN_WATER.get(name, -np.inf) for name in names] or -np.inf)
+        return cls(backscatter, max(land - _UNDER_LAND, float(fixed)))
 
     def __call__(self, pixels: Pixels) -> Flags:
-        if self.optical:
-            return np.minimum(self.optical.wetness(pixels.before), self.optical.wetness(pixels.after)) > 0
-        assert self.backscatter
         decibels = self.backscatter.decibels(pixels)
         is_dark: Flags = np.maximum(decibels.before.mean(axis=0), decibels.after.mean(axis=0)) < self.limit
         return is_dark
+
+
+def permanent_water(sample: Sequence[Pixels], recipe: Recipe) -> Callable[[Pixels], Flags]:
+    """The test of which pixels are water on both dates."""
+    if not recipe.sar:
+        return score_for(recipe.bands, draw_points(sample)).is_permanent
+    backscatter = Backscatter.of(sample, recipe.sar)
+    return DarkWater.of(backscatter, dry_land(backscatter.points(sample)), recipe.bands)
 
 
 @dataclass(frozen=True, eq=False)
 class RadarFloodEvent(RadarEvent):
     """Averaging speckle away also smears a narrow river into the flood around it, so permanent water is calmed."""
 
-    is_permanent: PermanentWater | None = None
+    is_permanent: DarkWater | None = None
 
     def image(self, planes: Floats) -> tuple[Floats, None]:
         assert self.is_permanent
@@ -144,7 +156,7 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
         return OpticalEvent.fitted(score_for(recipe.bands, points), points, recipe)
     backscatter = Backscatter.of(sample, recipe.sar)
     points = backscatter.points(sample)
-    event = RadarFloodEvent.fitted(RadarFlood(dry_land(points)), backscatter, points, recipe)
+    land = dry_land(points)
     # The event's planes are amplitudes, whatever the files hold.
-    water = replace(PermanentWater.of(sample, recipe), backscatter=replace(backscatter, unit="amplitude"))
-    return replace(event, is_permanent=water)
+    water = DarkWater.of(replace(backscatter, unit="amplitude"), land, recipe.bands)
+    return replace(RadarFloodEvent.fitted(RadarFlood(land), backscatter, points, recipe), is_permanent=water)

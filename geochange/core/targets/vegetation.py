@@ -7,10 +7,11 @@ import numpy as np
 
 from geochange.core.backscatter import Backscatter
 from geochange.core.difference import Difference
+from geochange.core.indices import normalised_difference
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import draw_points
 from geochange.core.recipe import Recipe
-from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent, Score, normalised_difference
+from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent, Score
 from geochange.core.targets.flood import dry_land
 
 INDICES = {"NDVI": ("red", "nir")}
