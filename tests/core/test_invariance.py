@@ -139,7 +139,7 @@ def test_extreme_values_of_a_ready_made_image_do_not_hide_its_change(extremes):
 def test_a_mean_of_many_days_lets_radar_see_a_fainter_change():
     before, _, truth = radar(decibels=-2.5, looks=45)
     after = radar(decibels=-2.5).after
-    once, averaged = (kappa(run(before, after, sar="power", days=days).mask, truth) for days in ((1, 1), (9, 1)))
+    once, averaged = (kappa(run(before, after, sar="power", views=views).mask, truth) for views in ((1, 1), (9, 1)))
     assert averaged > max(once, 0.85)
 
 
