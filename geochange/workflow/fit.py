@@ -108,7 +108,7 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
         centre = centre_for(plan, difference, sample)
     cube = sample.cube
     del sample  # it would otherwise add to the peak of the pass
-    if cube.grid.window.size > _LARGE_PIXELS:
+    if is_large := cube.grid.window.size > _LARGE_PIXELS:
         return_freed_memory()
 
     thumbnail = report_thumbnail(plan) if plan.job.output.report else None
@@ -131,6 +131,8 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     runner.run("difference", tasks, add)
     if not (keep and reads_again):
         decoder.release()
+    if is_large:  # the threads that write cannot reuse it
+        return_freed_memory()
     histogram = Histogram.from_counts(counts, centre)
     if not histogram.total:
         raise nothing_valid(plan)
