@@ -16,7 +16,7 @@ from browsing import Tab, chromium
 SHAPE = 400, 400
 
 with TemporaryDirectory() as folder, reviewing(str(write_demo(folder))) as address, chromium() as browser:
-    tab = Tab(browser, address, 1180, 800).settled()
+    tab = Tab(browser, address, 1400, 980).settled()
     tab.click(SHAPE, (120, 240), (70, 200), (40, 305), (150, 170), (181, 230))
     tab.press("u").click(SHAPE, (90, 110), (190, 300), (70, 322), (225, 215), (30, 220))
     tab.page.mouse.move(*tab.on_screen(SHAPE, 20, 290))

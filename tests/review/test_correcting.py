@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyogrio.raw
 import pytest
-import rasterio
+import rasterio.warp
 import scenes
 from asking import Client, Refused, decoded, review
 from jobs import PIPELINE, radar_series, two_changes
@@ -143,6 +143,18 @@ def test_the_user_s_own_examples_are_shown_and_never_written(tmp_path):
     assert (own.read_text(), taken.read_text()) == (text, "another job's")
     assert job.read_text() == PIPELINE + 'examples: "job-2.examples.gpkg"  # by hand\n'
     assert pyogrio.raw.read(tmp_path / "job-2.examples.gpkg")[3][0].tolist() == ["unchanged"] * 3
+
+
+def test_polygons_in_another_crs_give_the_page_the_map_of_a_run(tmp_path):
+    rings = [[(115, 95), (163, 95), (163, 127), (115, 127), (115, 95)], [(-90, 5), (-50, 5), (-50, 9), (-90, 5)]]
+    shapes = [{"type": "Polygon", "coordinates": [[TRANSFORM @ corner for corner in ring]]} for ring in rings]
+    shapes = rasterio.warp.transform_geom(scenes.CRS, "EPSG:4326", shapes)
+    features = [{"type": "Feature", "properties": {"reference": "no"}, "geometry": shape} for shape in shapes]
+    (tmp_path / "e.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    geochange.run(job := two_changes(tmp_path, text=PIPELINE + "examples: e.geojson\n"))
+    with review(job) as page:
+        assert len(page.settled()["marks"]) == 1
+        assert np.array_equal(page.mask(), read(tmp_path / "out/change.tif"))
 
 
 def test_a_mask_is_reviewed_from_its_tags_and_gets_a_pipeline(tmp_path):

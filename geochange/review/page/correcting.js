@@ -89,7 +89,7 @@ export class Correcting {
       const mark = this.marks.at(place);
       if (mark) command("remove", { text: mark.text });
     } else if (this.tool === "inspect") {
-      this.probe.show(this.viewer.holds(pixel) ? pixel : null);
+      this.probe.show(this.viewer.holds(pixel) ? pixel : null, "probe");
     } else if (this.viewer.holds(pixel)) {
       this.use("point");
       command("add", { corners: [[place.lng, place.lat]], changed });

@@ -11,8 +11,8 @@ export class Probe {
     byId("mix").addEventListener("change", () => this.show(this.pixel));
   }
 
-  /** `pixel` is [row, column], or null to close the panel. */
-  show(pixel) {
+  /** `pixel` is [row, column], or null to close the panel. On a low screen, the `part` of it is scrolled to. */
+  show(pixel, part = "chips") {
     const turn = (this.turn = {});
     this.pixel = pixel;
     this.viewer.pointAt(pixel);
@@ -35,7 +35,7 @@ export class Probe {
       }
       fillTable("values", rows);
       drawHistory(found.history);
-      byId("chips").scrollIntoView({ block: "nearest" });
+      byId(part).scrollIntoView({ block: "nearest" });
     });
   }
 
