@@ -104,7 +104,12 @@ def _is_spare(column: str) -> bool:
     """Whether a column is the table's own, such as remarks. One that may be meant as a key is left to be refused."""
     keys = {"_".join(keys[start:]) for keys in key_paths(PipelineKeys) for start in (0, -1)}
     word = re.sub(r"\W+", "_", column).strip("_")
-    is_near = get_close_matches(word, keys, 1, 0.75) or any(key.startswith(f"{word}_") for key in keys)
+    alike = [key for key in keys if key[:1] == word[:1]]
+    is_near = (
+        get_close_matches(word, keys, 1, 0.8)
+        or get_close_matches(word, alike, 1, 0.75)
+        or any(key.startswith(f"{word}_") for key in keys)
+    )
     return not (is_near or word.partition("_")[0] in PipelineKeys.model_fields)
 
 

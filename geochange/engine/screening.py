@@ -27,8 +27,9 @@ def screen(decoder: Decoder, runner: Runner) -> list[str]:
     for token, side in decoder.composites.items():
         side, fills_seen = _with_true_fills(_with_hidden_tiles(side, decoder, runner), decoder, runner)
         decoder.composites[token] = side
+        whose = side.scene.label.replace("the composite of", "the")
         notes += [
-            f"In {side.scene.label}, {fill} were taken as fill in {len(scenes)} (nodata: none keeps them)."
+            f"In {len(scenes)} of {whose}, {fill} were taken as fill (nodata: none keeps them)."
             for fill, scenes in sorted(fills_seen.items())
         ]
         for position, hidden in side.hidden.items():

@@ -73,3 +73,24 @@ def test_decimal_commas_in_a_pipeline(tmp_path):
     assert (job.after.scale, job.context.beta) == (0.001, 1.5)
     with pytest.raises(GeochangeError, match="5,000 is ambiguous"):
         load_pipeline(tmp_path / "p.yaml", ["min_area_m2=5,000"])
+
+
+def table_with(tmp_path, column, cell):
+    (tmp_path / "pairs.csv").write_text(f'name,before,after,{column}\nnorth,a.tif,b.tif,"{cell}"\n')
+    (tmp_path / "p.yaml").write_text("pairs: pairs.csv\noutput: {mask: '{name}.tif'}\n")
+    return load_pipeline(tmp_path / "p.yaml").jobs[0]
+
+
+@pytest.mark.parametrize("day", ["13/08/2024", "8/13/2024", "13.08.2024", "2024/08/13", "13 Aug 2024", "13-Aug-2024"])
+def test_a_day_may_be_spelt_as_a_spreadsheet_saves_it(tmp_path, day):
+    assert table_with(tmp_path, "after.date", day).after.date == "2024-08-13"
+
+
+def test_a_day_that_could_be_two_is_refused(tmp_path):
+    with pytest.raises(GeochangeError, match=r"pairs\.csv:2.*2024-02-09 or 2024-09-02"):
+        table_with(tmp_path, "after.date", "02/09/2024")
+
+
+@pytest.mark.parametrize("column", ["Remarks", "task", "land", "notes"])
+def test_a_column_of_the_analyst_s_own_is_left_out(tmp_path, column):
+    assert table_with(tmp_path, column, "checked").name == "north"

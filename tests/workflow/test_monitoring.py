@@ -129,6 +129,12 @@ def test_ground_that_was_cleared_before_since_did_not_change_after_it():
     assert kappa(geochange.monitor(cube(stack), SINCE).mask, true_dates() > 0) > 0.9
 
 
+def test_a_change_is_dated_by_its_start_and_not_by_its_peak():
+    stack = forest(None)
+    stack[26:, :, :20], stack[33:, :, :20] = 0.6 * stack[26:, :, :20] + 0.4 * SOIL, SOIL
+    assert (geochange.monitor(cube(stack), SINCE).date.values[:20] == number(DAYS[26])).mean() > 0.9
+
+
 def test_a_history_that_is_cloudy_half_the_time_needs_no_cloud_layer():
     stack = forest()
     stack[:24:2] = CLOUD * np.linspace(0.6, 1, 12)[:, None, None, None]

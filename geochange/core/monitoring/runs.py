@@ -18,7 +18,7 @@ _OVER_MIDDLE = 1.25  # the most that a short run's mean can be, times its middle
 _MOST_OF_A_VIEW = 5.0  # deviations that one view brings to a long run, so that two odd scenes cannot carry it
 _SPIKE = 10.0  # deviations from both its neighbours, beyond which a radar view is odd
 _NEARLY, _FAINT = 0.8, 0.25  # shares of the strongest run
-_PLAIN = 3.0  # deviations of one view; a run needs twice as many, since it is the greatest of many
+_PLAIN_VIEW, _PLAIN_RUN = 3.0, 4.0  # deviations that show a change, however much stronger it becomes
 _MOST_VOTE = 0.8  # of a view that shows it, against 1 of a view that does not, so that a tie goes to the later date
 
 Times = NDArray[np.intp]
@@ -50,27 +50,23 @@ class Runs:
         return strength
 
     def strongest(self) -> Strongest:
-        short, pixels = self._short, np.arange(self.seen.shape[1])
-        strength, (first, level) = self.strongest_short(), self._first_strong(short)
-        best = short.argmax(axis=0)
+        short, pixels, run = self._short, np.arange(self.seen.shape[1]), np.arange(RUN)[:, None]
+        runs = short.copy()
         if self.in_deviations and len(self.seen) >= LONG_RUN:
-            long = self._long()
-            start, mean = self._first_strong(long)
-            inside = start + np.arange(LONG_RUN - RUN + 1)[:, None]
-            clearest, lasting = start + short[inside, pixels].argmax(axis=0), _LONG_GAIN * long.max(axis=0)
-            is_longer, strength = lasting > strength, np.maximum(strength, lasting)
-            best, first = np.where(is_longer, clearest, best), np.where(is_longer, clearest, first)
-            level = np.where(is_longer, mean, level)
-        run = np.arange(RUN)[:, None]
-        return Strongest(
-            strength, self._order[best + run, pixels], self._order[self._onset(first + run, level), pixels]
-        )
+            long = _LONG_GAIN * self._long()
+            np.maximum(runs[: len(long)], long, out=runs[: len(long)])
+        strength = runs.max(axis=0)
 
-    def _first_strong(self, runs: Floats) -> tuple[Times, Floats]:
-        """Ground that is cleared and later burnt changed when it was cleared, even if the fire shows more."""
-        strongest = runs.max(axis=0)
-        first = (runs >= self._enough(strongest, _NEARLY, 2 * _PLAIN)).argmax(axis=0)
-        return first, runs[first, np.arange(len(first))]
+        def clearest(start: Times) -> tuple[Times, Floats]:
+            """The views that best show the run which starts there, and what they usually reach."""
+            is_long, level = runs[start, pixels] > short[start, pixels], runs[start, pixels]
+            inside = (start + np.arange(LONG_RUN - RUN + 1)[:, None] * is_long).clip(max=len(short) - 1)
+            return start + short[inside, pixels].argmax(axis=0) + run, np.where(is_long, level / _LONG_GAIN, level)
+
+        # Ground that is cleared and later burnt changed when it was cleared, even if the fire shows more.
+        first = (runs >= self._enough(strength, _NEARLY, _PLAIN_RUN)).argmax(axis=0)
+        times, onset = clearest(runs.argmax(axis=0))[0], self._onset(*clearest(first))
+        return Strongest(strength, self._order[times, pixels], self._order[onset, pixels])
 
     def _enough(self, level: Floats, share: float, plain: float) -> Floats:
         """That `share` of the level, or else `plain` deviations if those are not faint beside it."""
@@ -116,7 +112,7 @@ class Runs:
         """The change point of a cumulative sum (Page, 1954), in which each view votes on whether it shows the run."""
         heading = self._moves[:, views, np.arange(views.shape[1])].sum(axis=1)
         heading /= np.sqrt(np.square(heading).sum(axis=0) * len(heading)) + np.float32(1e-12)
-        enough = self._enough(level, 0.5, _PLAIN)
+        enough = self._enough(level, 0.5, _PLAIN_VIEW)
         shown = np.einsum("ftp,fp->tp", self._moves, heading) / (enough + np.float32(1e-12))
         votes = (shown - 1).clip(-1, _MOST_VOTE)
         earlier = np.cumsum(votes, axis=0) - votes

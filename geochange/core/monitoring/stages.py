@@ -35,7 +35,7 @@ class LastingDeparture(Difference):
     def under(cls, watch: Watch) -> LastingDeparture:
         if watch.gauge.least is None:
             return cls(watch)
-        facts = {"deviation": np.sqrt(watch.pooled).tolist()}
+        facts = {"deviation": np.sqrt(watch.pooled).tolist(), "anomalies": bool(watch.anomalies)}
         return cls(watch, halo=reach(_SIGMA), scale=_RADAR if watch.backscatter else _OPTICAL, facts=facts)
 
     def ground(self, pixels: Pixels) -> Pixels:
