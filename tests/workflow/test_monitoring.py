@@ -135,6 +135,17 @@ def test_a_change_is_dated_by_its_start_and_not_by_its_peak():
     assert (geochange.monitor(cube(stack), SINCE).date.values[:20] == number(DAYS[26])).mean() > 0.9
 
 
+@pytest.mark.parametrize(("earlier", "scale"), [(365, 1), (731, 1e-4)])
+def test_the_offset_that_sentinel_2_gained_in_2022_is_no_change(earlier, scale):
+    days, since = DAYS - earlier, str(np.datetime64(SINCE) - earlier)
+    stack = forest() + 1000 * (days >= np.datetime64("2022-01-25"))[:, None, None, None]
+    result = geochange.monitor(cube(stack * scale).assign_coords(time=days), since, target="vegetation_loss")
+    assert kappa(result.mask, true_dates() > 0) > 0.9
+    assert any("offset" in note for note in result.summary.notes)
+    plain = geochange.monitor(cube(forest() * scale).assign_coords(time=days), since)
+    assert not any("offset" in note for note in plain.summary.notes)
+
+
 def test_a_history_that_is_cloudy_half_the_time_needs_no_cloud_layer():
     stack = forest()
     stack[:24:2] = CLOUD * np.linspace(0.6, 1, 12)[:, None, None, None]

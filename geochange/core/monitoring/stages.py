@@ -19,6 +19,7 @@ _OPTICAL = Scale(floor=0.7, noise=1.0, gap=0.66, plain=2.6)
 _RADAR = Scale(floor=0.7, noise=1.0, gap=0.5, plain=1.45)  # its noise has no long tail of haze and crops
 _SIGMA, _RADAR_SIGMA = 1.0, 0.7  # pixels; a run has already averaged over time, and radar is despeckled too
 _PULL = -1.4, 0.35  # the most that the blur can move a pixel: too little to erase a clear road, or to grow a rim
+_OFFSET_NOTE = "Every band rises by {:g} on 2022-01-25, when Sentinel-2 began to add an offset. It was subtracted."
 
 
 def as_pair(pixels: Pixels) -> Pixels:
@@ -33,10 +34,11 @@ class LastingDeparture(Difference):
 
     @classmethod
     def under(cls, watch: Watch) -> LastingDeparture:
+        notes = (_OFFSET_NOTE.format(watch.offset),) * bool(watch.offset)
         if watch.gauge.least is None:
-            return cls(watch)
+            return cls(watch, notes=notes)
         facts = {"deviation": np.sqrt(watch.pooled).tolist(), "anomalies": bool(watch.anomalies)}
-        return cls(watch, halo=reach(_SIGMA), scale=_RADAR if watch.backscatter else _OPTICAL, facts=facts)
+        return cls(watch, halo=reach(_SIGMA), scale=_RADAR if watch.backscatter else _OPTICAL, facts=facts, notes=notes)
 
     def ground(self, pixels: Pixels) -> Pixels:
         return as_pair(pixels)

@@ -18,6 +18,7 @@ from geochange.core.backscatter import Backscatter
 from geochange.core.clouds import Clouds
 from geochange.core.monitoring.anomalies import Anomalies
 from geochange.core.monitoring.gauge import Gauge, gauge_for
+from geochange.core.monitoring.offset import find_offset, without_offset
 from geochange.core.monitoring.runs import RUN, Runs, middle
 from geochange.core.monitoring.screen import clear_views, clouds_for
 from geochange.core.monitoring.seasons import Seasons, Views, median
@@ -49,10 +50,11 @@ class Departure(NamedTuple):
 class Watch:
     """All that is learnt from the sample. Days before `since` are the history.
 
-    `pooled` is the variance of ordinary ground, by feature.
+    `offset` is Sentinel-2's, if the later scenes still hold it. `pooled` is the variance of ordinary ground, by feature.
     """
 
     since: int
+    offset: float
     gauge: Gauge
     backscatter: Backscatter | None
     clouds: Clouds | None
@@ -62,14 +64,14 @@ class Watch:
     @classmethod
     def learnt(cls, sample: Sequence[tuple[Views, tuple[int, int]]], since: int, recipe: Recipe) -> Watch:
         """`sample` has the whole series of a few windows as it was read, each with its shape."""
-        usual = []
+        offset, usual = 0.0 if recipe.sar else find_offset([views for views, _ in sample]), []
         for views, shape in sample:
-            history = views.before(since)
+            history = without_offset(views.before(since), offset)
             look = np.tile(median(history.values, history.seen), (2, 1)).reshape(-1, *shape)
             usual.append(Pixels(look, np.reshape(history.seen.any(axis=0), shape), len(views.values)))
         backscatter = Backscatter.of(usual, recipe.sar) if recipe.sar else None
         clouds = clouds_for(usual, recipe.bands) if recipe.find_clouds and not recipe.sar else None
-        watch = cls(since, gauge_for(usual, recipe), backscatter, clouds, np.zeros(1, np.float32))
+        watch = cls(since, offset, gauge_for(usual, recipe), backscatter, clouds, np.zeros(1, np.float32))
         views = watch.screened(_some_pixels([watch.prepared_views(*window) for window in sample], since))
         seasons = watch.seasons(views)
         watch = watch._with_pooled(seasons, views)
@@ -90,7 +92,7 @@ class Watch:
         return views._replace(values=np.stack(ready, axis=1).reshape(views.values.shape))
 
     def screened(self, views: Views) -> Views:
-        split = len(views.before(self.since).days)
+        views, split = without_offset(views, self.offset), len(views.before(self.since).days)
         return views._replace(seen=clear_views(self.clouds, views, split)) if self.clouds else views
 
     def seasons(self, views: Views) -> Seasons:
