@@ -50,7 +50,7 @@ class Departure(NamedTuple):
 class Watch:
     """All that is learnt from the sample. Days before `since` are the history.
 
-    `offset` is Sentinel-2's, if the later scenes still hold it. `pooled` is the variance of ordinary ground, by feature.
+    `offset` is Sentinel-2's, if later scenes hold it. `pooled` is the variance of ordinary ground, by feature.
     """
 
     since: int
