@@ -34,4 +34,4 @@ def find_offset(sample: Sequence[Views]) -> float:
 def without_offset(views: Views, offset: float) -> Views:
     if not offset:
         return views
-    return views._replace(values=views.values - np.float32(offset) * (views.days >= FIRST_DAY)[:, None])
+    return views._replace(values=views.values - (offset * (views.days >= FIRST_DAY)).astype(np.float32)[:, None])

@@ -17,7 +17,7 @@ _OUTLIER = 3.0  # times a pixel's median residual, where a view's weight has hal
 # How many views' worth of belief say that each term is 0: the mean, the yearly wave and the half-yearly one.
 _RIDGE = 1e-6, 0.2, 0.2, 1.0, 1.0
 _RADAR_RIDGE = 1e-6, 8.0, 8.0, 30.0, 30.0  # its seasons are weak beside its speckle
-_TINY = np.float32(1e-30)
+_TINY = np.float32(1e-12)
 
 
 class Views(NamedTuple):
@@ -48,17 +48,18 @@ class Seasons:
     @classmethod
     def fitted(cls, history: Views, is_radar: bool) -> Seasons:
         """Iteratively reweighted least squares from the median, so that a missed cloud counts for little."""
-        waves, ridge = _waves(history.days), np.diag(_RADAR_RIDGE if is_radar else _RIDGE)
+        waves, ridge = _waves(history.days), np.diag(np.array(_RADAR_RIDGE if is_radar else _RIDGE, np.float32))
         count, products = waves.shape[1], np.einsum("ti,tj->tij", waves, waves).reshape(len(waves), -1)
         middle = median(history.values, history.seen)[:, None]
+        seen = history.seen.astype(np.float32)
         residuals = centred = history.values - middle
         for _ in range(_ROUNDS):
             sizes = np.abs(residuals)
-            sizes = (sizes / (sizes.sum(axis=1, where=history.seen, keepdims=True) + _TINY)).sum(axis=0)
+            sizes = np.einsum("btp,bp->tp", sizes, 1 / (np.einsum("btp,tp->bp", sizes, seen) + _TINY))
             ratio = np.minimum(sizes / (_OUTLIER * median(sizes, history.seen) + np.float32(1e-6)), 100)
-            weights = history.seen / (1 + np.square(np.square(ratio)))
-            normal = (weights.T @ products).reshape(-1, count, count) + ridge
-            terms = np.linalg.solve(normal, (waves.T @ (centred * weights)).T).T.astype(np.float32, order="C")
+            weights = seen / (1 + np.square(np.square(ratio)))
+            normal = (products.T @ weights).reshape(count, count, -1) + ridge[..., None]
+            terms = _solved(normal, waves.T @ (centred * weights))
             residuals = centred - waves @ terms
         terms[:, :1] += middle
         gram = waves.T @ waves
@@ -82,6 +83,21 @@ def median(values: Floats, seen: Flags) -> Floats:
     ranked = np.sort(np.where(seen, values, np.float32(np.inf)), axis=-2)
     middle: Floats = np.where(count > 0, ranked[..., (count - 1) // 2, np.arange(count.size)], np.float32(0))
     return middle
+
+
+def _solved(normal: Floats, sides: Floats) -> Floats:
+    """Gaussian elimination of (term, term, pixel) against (band, term, pixel), in place. The ridge spares pivoting.
+
+    It works on all pixels at once, which is several times as quick as LAPACK on each pixel's small system.
+    """
+    for term in range(len(normal) - 1):
+        factors = normal[term + 1 :, term] / normal[term, term]
+        normal[term + 1 :, term + 1 :] -= factors[:, None] * normal[term, term + 1 :]
+        sides[:, term + 1 :] -= factors * sides[:, term, None]
+    for term in reversed(range(len(normal))):
+        sides[:, term] /= normal[term, term]
+        sides[:, :term] -= normal[:term, term] * sides[:, term, None]
+    return sides
 
 
 def _waves(days: Doubles) -> Floats:
