@@ -56,6 +56,8 @@ class FillEvidence:
             return candidate if 0 < np.ptp(distance) < distance.min() else None
         if candidate.held == "in any band" and self._is_far_in_each_band(value):
             return candidate
+        if value == 0 and self._has_bands_that_end_early():
+            return Fill(value, "in any band")
         is_black = self.sar is not None and value == 0 and self._real.min() >= 0
         # In 8 bits, whatever the file's type, calm water is 0 just as fill is.
         is_like_water = is_black and self._is_8_bit
@@ -71,7 +73,8 @@ class FillEvidence:
     def _other_constants(self) -> Iterator[Fill]:
         """The lowest and highest values, from the outside in, for as long as they are fill."""
         if self.stored.itemsize == 1:
-            yield from () if self.sar or self.is_difference else self._off_black_and_white()
+            if not (self.sar or self.is_difference):
+                yield from [*self._off_black_and_white()] or self._coloured_collar()
             return
         known = [fill.value for fill in self.candidates]
         for side in (-1, 1):
@@ -117,6 +120,32 @@ class FillEvidence:
             is_spike = counts[value] > max(0.6 * counts[levels].sum(), 0.005 * self.stored.shape[1])
             if value != levels[0] and is_spike and self._levels.size >= _LEAST_LEVELS:
                 yield from [Fill(value)] * self._area(value).has_border()
+
+    def _coloured_collar(self) -> Iterator[Fill]:
+        """Mosaics are also padded with grey or magenta. Only a footprint's outline tells that from flat ground."""
+        sheet = self._sheet
+        pairs, counts = np.unique([sheet.low[sheet.rim], sheet.high[sheet.rim]], axis=1, return_counts=True)
+        if len(self.stored) < 3 or self._levels.size < _LEAST_LEVELS or counts.max(initial=0) < 0.1 * counts.sum():
+            return
+        low, high = map(float, pairs[:, counts.argmax()])
+        if not (low == high and low in (0, 255)):
+            distance = np.maximum(np.abs(sheet.low - low), np.abs(sheet.high - high))
+            if (collar := Area(sheet, distance == 0, distance).beyond_footprint()).any():
+                yield Fill(low or high, "in every band" if low == high else "in any band", sheet.zone(collar))
+
+    def _has_bands_that_end_early(self) -> bool:
+        """At the edge of a swath each band ends at its own place, so that 0 forms a border in some bands only."""
+        short = [band for band in self._real if not band.all()]
+        if self.stored.itemsize == 1 or self.sar or not short or self._real.min() < 0:
+            return False
+        for band in short:
+            others = band[band > 0]
+            if others.size < band.size / 2 or np.unique(others[:: 1 + others.size // 2000]).size < _LEAST_LEVELS:
+                return False
+            if np.count_nonzero(others < 0.05 * np.median(others)) > _CROWD * (band.size - others.size):
+                return False  # dark ground fades into it
+        sheet = self._sheet.without(0)
+        return Area(sheet, sheet.low == 0, sheet.low).has_border()
 
     def _border_noise(self) -> Iterator[Fill]:
         """Sentinel-1 scenes can end in strips that hold no echo, and yet are not 0."""

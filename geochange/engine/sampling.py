@@ -95,6 +95,7 @@ class Sampler:
             dropped = set(map(str, reader.fills)) - set(map(str, settled.fills))
             is_stale |= any(reading.fills_seen[position] & dropped for reading in readings)
             is_stale |= not {fill.value for fill in settled.fills} <= {fill.value for fill in reader.fills}
+            is_stale |= any(fill.held == "in any band" and fill not in reader.fills for fill in settled.fills)
             is_stale |= settled.holds_classes
             cube = cube.with_scene(position, settled)
         return cube, [reading.pixels for reading in (self._read(cube, windows) if is_stale else readings)]

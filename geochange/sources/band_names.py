@@ -57,7 +57,7 @@ _ANCILLARY = re.compile(
     r"[sv][za]a|raa|angles?|zenith|azimuth|incidence|lia|dist(ance)?|cdist|tci|visual|preview|thumbnail"
     r"|masks?|valid|nodata|clear|cld|snw|clm|clp|cs|clouds?|cloudmask|cirrus|shadows?|snow|haze|layover|udm\d?"
     r"|qa|qc|quality|flags?|probability|confidence|radsat|saturation|count|observations|doy|date|time|year"
-    r"|atran|[dtu]rad|emis|emsd"
+    r"|aerosol|state|atran|[dtu]rad|emis|emsd"
 )
 _THERMAL = re.compile(r"st_.*|lwir\d*")
 # GDAL's SENTINEL2 driver describes a band after a comma, and Sen2Cor's files end in their pixel size.

@@ -189,3 +189,29 @@ def test_a_radar_collar_whose_edge_runs_half_through_dark_water_is_fill(tmp_path
     dates[1, collar] = 0
     mask = geochange.detect(*write_pair(tmp_path, *dates), sar="amplitude").mask.values
     np.testing.assert_array_equal(mask == 255, collar)
+
+
+@pytest.mark.parametrize("collar", [0, 12])
+def test_bands_that_end_before_the_others_are_fill(tmp_path, collar):
+    scene, edge = optical(shape=SHAPE), COLS + 0.2 * ROWS
+    scene.after[:, edge < collar], scene.after[2:, edge < 50] = 0, 0
+    mask = geochange.detect(*write_pair(tmp_path, *scene[:2])).mask.values
+    np.testing.assert_array_equal(mask == 255, edge < 50)
+    assert kappa(mask, scene.truth) > 0.95
+
+
+def test_a_band_that_fades_to_zero_over_water_is_ground(tmp_path):
+    scene, sea = optical(shape=SHAPE), COLS < 60
+    for date in scene[:2]:
+        date[3, sea] = np.random.default_rng(0).normal(-20, 30, sea.sum()).clip(0)
+    assert not (geochange.detect(*write_pair(tmp_path, *scene[:2])).mask.values == 255).any()
+
+
+@pytest.mark.parametrize("colour", [(255, 0, 255), (0, 255, 0), (200, 200, 200)])
+def test_a_collar_of_any_colour_is_fill(tmp_path, colour):
+    scene, collar = optical(shape=SHAPE, bands=3), COLS + 0.2 * ROWS < 70
+    before, after = ((date / 20).astype("uint8") for date in scene[:2])
+    after[:, collar] = np.array(colour)[:, None]
+    mask = geochange.detect(*write_pair(tmp_path, before, after)).mask.values
+    np.testing.assert_array_equal(mask == 255, collar)
+    assert kappa(mask, scene.truth) > 0.95
