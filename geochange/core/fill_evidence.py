@@ -46,6 +46,7 @@ class FillEvidence:
         if not self._real.size:
             return list(self.candidates)
         found = [*filter(None, map(self._settled, self.candidates)), *self._other_constants(), *self._border_noise()]
+        found = list({fill.value: fill for fill in found}.values())  # what the sample reveals overrules a candidate
         return [self._with_fringe(fill) for fill in found] + list(self._blurred_nodata())
 
     def _settled(self, candidate: Fill) -> Fill | None:
@@ -145,7 +146,7 @@ class FillEvidence:
             if np.count_nonzero(others < 0.05 * np.median(others)) > _CROWD * (band.size - others.size):
                 return False  # dark ground fades into it
         sheet = self._sheet.without(0)
-        return Area(sheet, sheet.low == 0, sheet.low).has_border()
+        return bool(Area(sheet, sheet.low == 0, sheet.low).beyond_footprint().any())
 
     def _border_noise(self) -> Iterator[Fill]:
         """Sentinel-1 scenes can end in strips that hold no echo, and yet are not 0."""

@@ -75,9 +75,9 @@ def test_nodata_in_the_pipeline_overrides_the_tag_and_none_keeps_everything(tmp_
     assert not lost(tmp_path, values, {"nodata": "none"}, nodata=12).any()
 
 
-def test_zero_in_some_bands_only_is_a_measurement(tmp_path):
+def test_zero_in_some_bands_only_is_a_measurement_behind_a_winding_shore(tmp_path):
     values = SCENE.after.copy()
-    values[1:, CORNER] = 0
+    values[1:, ROWS + COLS + 12 * np.sin(ROWS / 7) < 110] = 0
     assert not lost(tmp_path, values).any()
 
 
