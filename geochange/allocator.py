@@ -7,6 +7,7 @@ import sys
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
 _LARGEST_REUSED = 31 << 20
+_CORES_PER_HEAP = 4
 
 
 def _set(option: int, value: int) -> None:
@@ -25,8 +26,8 @@ def keep_freed_memory() -> None:
 
 
 def share_freed_memory() -> None:
-    """For a process that is ours alone. Otherwise each thread that waits for a server keeps a heap of its own."""
-    _set(_ARENA_MAX, os.cpu_count() or 1)
+    """For a process that is ours alone. Each heap keeps its own peak, so a few threads share one."""
+    _set(_ARENA_MAX, -(-(os.cpu_count() or 1) // _CORES_PER_HEAP))
 
 
 def return_freed_memory() -> None:
