@@ -9,7 +9,7 @@ import numpy as np
 
 from geochange.core.detector import Difference, learn
 from geochange.core.pixels import Pixels
-from geochange.core.teaching.correction import Cases, Correction
+from geochange.core.teaching.correction import Anchors, Correction
 from geochange.core.teaching.suggestion import most_telling
 from geochange.core.teaching.taught import Describer, Taught
 from geochange.cube.reader import Cube
@@ -26,6 +26,8 @@ from geochange.review.marks import as_examples
 from geochange.workflow.fit import aligned_sample, learn_stages
 from geochange.workflow.plan import Plan
 from geochange.workflow.teaching import Teacher
+
+_CANDIDATES = 1200  # the most places that are weighed for a suggestion
 
 
 class Learner:
@@ -45,7 +47,7 @@ class Learner:
             self.sample, self.refusal = aligned_sample(plan, sampler)[0], str(error)
         self.ground = Ground(plan, self.sample.cube, decoder, runner.unwatched())
         self._lock, self._windows = threading.Lock(), dict[Window, Pixels | None]()
-        self._described: tuple[Describer, Cases] | None = None
+        self._described: tuple[Describer, Anchors] | None = None
 
     def draft(self, choices: Choices, earlier: Draft | None) -> Draft | None:
         """The map that a run with these choices gives, if there is one."""
@@ -62,7 +64,7 @@ class Learner:
         plan = replace(plan, job=plan.job.model_copy(update={"decision": decision}))
         return Draft(self.ground, plan, difference, self.sample, skipped, earlier)
 
-    def described(self, automatic: Difference) -> tuple[Describer, Cases]:
+    def described(self, automatic: Difference) -> tuple[Describer, Anchors]:
         with self._lock:
             if not self._described or self._described[0].automatic is not automatic:
                 self._described = Describer.fitted(automatic, self.sample.windows, self.ground.plan.recipe)
@@ -76,15 +78,16 @@ class Learner:
             start = difference or learn(self.sample.windows, replace(self.ground.plan.recipe, normalize=False))
             anchors = self.described(start)[1]
             correction = Correction(anchors[:0], np.empty(0, np.float32))
-        frame, places = self.ground.plan.frame, anchors.places.astype(int)
-        mapped = np.zeros(len(anchors), bool)
+        candidates = anchors[:: len(anchors) // _CANDIDATES + 1]
+        frame, places = self.ground.plan.frame, candidates.places.astype(int)
+        mapped = np.zeros(len(candidates), bool)
         for window in self.sample.places:
             rows, cols = places - [[window.top], [window.left]]
             own = (rows >= 0) & (cols >= 0) & (rows < window.shape[0]) & (cols < window.shape[1])
             mapped[own] = self.ground.inside(window)[rows[own], cols[own]]
         if not mapped.any():
             return []
-        order = most_telling(correction, anchors[mapped])
+        order = most_telling(correction, candidates[mapped])
         return [(row - frame.top, col - frame.left) for row, col in places[:, mapped][:, order].T.tolist()]
 
     def _read(self, cube: Cube, windows: list[Window]) -> list[Pixels]:

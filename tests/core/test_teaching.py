@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geochange.core.teaching.correction import Cases, Lesson, automatic_odds
+from geochange.core.teaching.correction import Anchors, Cases, Lesson, automatic_odds
 from geochange.core.teaching.suggestion import most_telling
 
 
@@ -13,6 +13,7 @@ def pixels(rng, kinds, scores):
 
 
 def taught(anchors, cases, labels):
+    anchors = Anchors(**vars(anchors), spread=len(anchors))
     return Lesson(cases, np.array(labels, bool), np.ones(len(labels)), np.arange(len(labels))).fit(anchors)
 
 

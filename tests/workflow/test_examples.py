@@ -86,6 +86,17 @@ def test_one_wrong_click_does_not_spoil_a_good_map(tmp_path):
     assert kappa(taught, truth) > kappa(automatic, truth) - 0.05 > 0.7
 
 
+def test_clicks_on_the_missed_rim_of_a_rare_change_do_not_flood_its_surroundings(tmp_path):
+    before, after, _ = radar(shape=(400, 400), changed=0, looks=3)
+    distance = np.hypot(*(np.indices((400, 400)) - 200))
+    truth = distance < 20
+    files = write_pair(tmp_path, before, after * np.float32(10 ** -np.clip((21 - distance) / 6, 0, 1)))
+    automatic, _ = mapped(tmp_path, files, None, sar="power")
+    missed = np.random.default_rng(0).permutation(np.argwhere(truth & (automatic == 0)))[:12]
+    taught, _ = mapped(tmp_path, files, table(tmp_path / "e.csv", *((place, 1) for place in missed)), sar="power")
+    assert len(missed) == 12 and kappa(taught, truth) > kappa(automatic, truth) > 0.7
+
+
 def test_neither_chunks_nor_the_order_of_the_file_change_a_bit(tmp_path, pair):
     clicks = [(ON_ROOF, 1), (ON_CROP, 0), ((255, 511), 1), (ON_NOTHING, 0)]
     whole = geochange.detect(*pair, examples=table(tmp_path / "a.csv", *clicks), compute={"workers": 1})

@@ -23,7 +23,8 @@ _NEARBY, _NEARBY_REACH = 9.0, 2.0
 _TREND, _OFFSET = 2.2, 0.7
 _RADIUS = 20.0  # pixels; how far "near" is
 _FAR = 5 * _RADIUS
-_ANCHORS = 8.0, 160.0  # the examples that all of them together weigh, under a poor map and under a good one
+_ANCHORS = 8.0  # those from all over the scene together weigh as much as this many examples
+_TRUSTED_ANCHORS = 150.0  # and under a good map, all anchors share this much more
 _GRAVE, _ENOUGH_ERRORS = 0.25, 10.0  # a map is good if the mean score of its errors is less, and more of them show it
 _BALANCE, _EVEN_START = 0.6, 5.0  # how far the commoner label is weighed down, and the examples that each starts with
 _MOST_CENTRES = 120  # the time that a pixel takes grows with their number
@@ -50,6 +51,13 @@ class Cases:
 
     def __getitem__(self, which: slice | Flags | NDArray[np.intp]) -> Cases:
         return Cases(self.score[which], self.traits[:, which], self.places[:, which], self.colours)
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors(Cases):
+    """The first `spread` of them are from all over the scene, and the rest from in and beside the mapped change."""
+
+    spread: int
 
 
 def automatic_odds(score: Floats) -> Floats:
@@ -111,7 +119,7 @@ class Lesson:
     def where(self, flags: Flags) -> Lesson:
         return Lesson(self.cases[flags], self.changed[flags], self.weights[flags], self.owners[flags])
 
-    def fit(self, anchors: Cases) -> Correction:
+    def fit(self, anchors: Anchors) -> Correction:
         if not len(self.cases):
             return Correction(self.cases, np.empty(0, np.float32))
         centres = self._centres()
@@ -119,7 +127,7 @@ class Lesson:
         prior = kernel_of(centres, centres).astype(np.float64) + 1e-2 * np.eye(len(centres))
         start = automatic_odds(np.concatenate([self.cases.score, anchors.score])).astype(np.float64)
         wanted: Doubles = np.concatenate([self.changed.astype(np.float64), _probability(start[len(self.cases) :])])
-        weights = self._weights(len(anchors))
+        weights = self._weights(anchors)
         found = np.zeros(len(centres))
         for _ in range(_STEPS):
             given = _probability(start + found @ basis)
@@ -131,7 +139,7 @@ class Lesson:
                 break
         return Correction(centres, found.astype(np.float32))
 
-    def _weights(self, anchors: int) -> Doubles:
+    def _weights(self, anchors: Anchors) -> Doubles:
         """Those of the examples, then of the anchors.
 
         A good map errs only near its threshold. Examples there must not unsettle it, least of all a run of one label.
@@ -142,7 +150,9 @@ class Lesson:
         trust = errors**2 / (errors**2 + _ENOUGH_ERRORS**2) / (1 + (depth / _GRAVE) ** 4)
         totals = np.bincount(self.changed, self.weights, 2) + _EVEN_START
         own = self.weights * (totals.min() / totals[self.changed.astype(int)]) ** (_BALANCE * trust**0.5)
-        return np.concatenate([own, np.full(anchors, np.interp(trust, (0, 1), _ANCHORS) / anchors)])
+        held = np.full(len(anchors), trust * _TRUSTED_ANCHORS / len(anchors))
+        held[: anchors.spread] += _ANCHORS / anchors.spread
+        return np.concatenate([own, held])
 
     def _centres(self) -> Cases:
         """All the pixels, or else those that the others explain least, by a pivoted Cholesky factorisation."""
@@ -157,7 +167,7 @@ class Lesson:
             left[pivot] = -np.inf
         return self.cases[np.sort(chosen)]
 
-    def agreement(self, anchors: Cases) -> float | None:
+    def agreement(self, anchors: Anchors) -> float | None:
         """The share of the examples that come out as labelled when they are left out of the fit, a fifth at a time."""
         _, firsts, owners = np.unique(self.owners, return_index=True, return_inverse=True)
         if len(firsts) < 2:

@@ -18,13 +18,15 @@ from geochange.core.noise import noise_scale
 from geochange.core.pixels import Bytes, Flags, Floats, Pixels
 from geochange.core.recipe import Recipe
 from geochange.core.teaching import traits
-from geochange.core.teaching.correction import Cases, Correction, automatic_odds
+from geochange.core.teaching.correction import Anchors, Cases, Correction, automatic_odds
 from geochange.core.teaching.traits import Colours
 
 # The image runs from 1, surely unchanged, to 3, surely changed, so the fit finds its threshold near even odds.
 _EVEN = np.float32(2)
 _SCALE = Scale(floor=0.0, noise=1.0, gap=1.8, plain=9.0)
 _ANCHOR_PIXELS = 1000
+_BESIDE = np.ones((21, 21), np.uint8)
+_DENSEST = 40  # how many times closer the anchors beside change may lie than the others
 _EVERY_OTHER = np.s_[::2, ::2]
 
 
@@ -40,22 +42,32 @@ class Describer:
     scale: Floats | float = 1.0
 
     @classmethod
-    def fitted(cls, automatic: Difference, sample: Sequence[Pixels], recipe: Recipe) -> tuple[Describer, Cases]:
-        """With it come the anchors."""
+    def fitted(cls, automatic: Difference, sample: Sequence[Pixels], recipe: Recipe) -> tuple[Describer, Anchors]:
+        """With it come the anchors: some from anywhere, and as many from in and beside the mapped change.
+
+        Examples gather there, and where change is rare, anchors from anywhere would leave that ground unheld.
+        """
         histogram = Histogram.of(np.concatenate([automatic.of(_copy(window)).ravel() for window in sample]))
         decision = decide(histogram, automatic, replace(recipe, threshold=None))
         unit = (automatic.scale or noise_scale(histogram)).gap
         unit = max(unit, decision.mixture.changed.mean - decision.mixture.unchanged.mean) or 1.0
         threshold = histogram.quantile(0.999) + unit / 2 if decision.threshold is None else decision.threshold
         raw = cls(automatic, threshold, unit, Colours.of([*map(automatic.ground, sample)], recipe))
-        step, parts = max(histogram.total // _ANCHOR_PIXELS, 1) | 1, []
+        step, anywhere, beside = max(histogram.total // _ANCHOR_PIXELS, 1) | 1, [], []
         for window in sample:
             seen = raw.seen(raw.planes(_copy(window)))
-            rows, cols = (axis[::step] for axis in np.nonzero(seen.valid))
-            parts.append(raw.cases(seen, (rows, cols)))
-        anchors = joined(parts)
-        mean, scale = traits.scaling(anchors.traits, raw.colours)
-        return replace(raw, mean=mean, scale=scale), replace(anchors, traits=(anchors.traits - mean) * scale)
+            is_beside = seen.valid & (cv2.dilate((seen.score > 0).view(np.uint8), _BESIDE) > 0)
+            even, close = np.flatnonzero(seen.valid)[::step], np.flatnonzero(is_beside)[:: step // _DENSEST | 1]
+            cases = raw.cases(seen, np.divmod(np.concatenate([even, close]), seen.valid.shape[1]))
+            anywhere.append(cases[: len(even)])
+            beside.append(cases[len(even) :])
+        mean, scale = traits.scaling(joined(anywhere).traits, raw.colours)
+        near_change = joined(beside)
+        anchors = joined([*anywhere, near_change[:: max(len(near_change) // _ANCHOR_PIXELS, 1) | 1]])
+        scaled, spread = (anchors.traits - mean) * scale, sum(map(len, anywhere))
+        return replace(raw, mean=mean, scale=scale), Anchors(
+            anchors.score, scaled, anchors.places, anchors.colours, spread
+        )
 
     @property
     def halo(self) -> int:
