@@ -11,7 +11,7 @@ from geochange.core.points import Points
 from geochange.core.recipe import Recipe
 from geochange.errors import InputError
 
-_MOST_MOVE = 0.125  # more than smoke, or a whole landscape drying, was seen to reach
+_MOST_MOVE = 0.16  # more than smoke, or a whole landscape drying, was seen to reach
 _CONTRAST = 0.3  # what a change of contrast by a factor of e counts, beside a spectral angle
 _BRIGHTNESS = 0.13  # what any change of brightness counts at most, since two sensors differ in that most of all
 

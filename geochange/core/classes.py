@@ -9,8 +9,7 @@ from geochange.core.histogram import Histogram
 from geochange.core.linear import below
 from geochange.core.mixture import Gaussian, Mixture, fit_histogram
 
-_MOST_DRIFT = 0.1  # of the gap: the unchanged mean would otherwise climb into change that covers most of the scene
-_RAREST = 3e-4  # the share that is added to each class, so that a quiet scene has a threshold too
+_RAREST = 1e-3  # the share that is added to each class, so that a quiet scene has a threshold too
 _START = 0.1, 0.3  # the share of change, and the deviation as a share of the gap
 
 
@@ -19,13 +18,15 @@ class Scale:
     """Landmarks of a difference image, in its own units.
 
     Values up to `floor` are calmer than `noise`, as on a sea. The changed mean lies at least `gap` above the unchanged
-    one, since EM would otherwise cut noise in two. Values beyond `plain` are change whatever the fit says.
+    one, since EM would otherwise cut noise in two. Values beyond `plain` are change whatever the fit says. The
+    unchanged mean may pass `noise` by the share `drift` of the gap, but must not climb into change that covers most.
     """
 
     floor: float
     noise: float
     gap: float
     plain: float
+    drift: float = 0.1
 
 
 def fit_classes(histogram: Histogram, scale: Scale, *, alpha: float | None, max_iter: int, tol: float) -> Mixture:
@@ -35,7 +36,7 @@ def fit_classes(histogram: Histogram, scale: Scale, *, alpha: float | None, max_
     anchors = Histogram(ends, np.full(2, _RAREST * (weights.sum() + 1)))
 
     def means(low: float, high: float) -> tuple[float, float]:
-        low = min(low, scale.noise + _MOST_DRIFT * scale.gap)
+        low = min(low, scale.noise + scale.drift * scale.gap)
         return low, max(high, low + scale.gap)
 
     (share, width), fitted = _START, Histogram.merged([Histogram(doubtful.values, weights), anchors])

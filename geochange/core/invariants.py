@@ -21,9 +21,10 @@ LEAST_WEIGHT = 1e-3  # so that a fit stays defined where no point is any good
 _UNTEXTURED = 0.03  # what is left of the weight of a point whose dates share no texture
 _BEST_TEXTURE = 0.05  # the least share of the texture that is taken for noise
 _EVIDENCE = 2  # the power of each cue, with which a tenth of the scene can outweigh the rest
-_USUAL_TURN = 3.5  # a change of colour counts against a point once it is this many times the lower quartile's
-_CALIBRATED = 0.06  # two calibrated dates agree to about this share of their level
-_CALIBRATED_ODDS = 12.0  # how much likelier a point is to be unchanged if it agrees that well as it stands
+_USUAL_TURN = 2.5  # a change of colour counts against a point once it is this many times the lower quartile's
+_CALIBRATED = 0.07  # two calibrated dates agree to about this share of their level
+_CALIBRATED_ODDS = 25.0  # how much likelier a point is to be unchanged if it agrees that well as it stands
+_EQUALS = 0.015  # the best share of the points, which all count alike
 _STEPS = 6  # more change nothing
 _CORE = 0.4  # the share of the prior weight that sets the scale of each C-step
 _CORE_REACH = 2.5  # how far one band may lie from the fit, as a multiple of the core's squared distance
@@ -81,7 +82,9 @@ def prior_weights(points: Points, likeness: Doubles, eligible: Doubles, names: S
     gap = np.linalg.norm(after - before, axis=0) / quantile(lengths.mean(axis=0), textured, 0.5)
     as_calibrated = 1 + _CALIBRATED_ODDS * np.exp(-np.square(gap / _CALIBRATED) / 2)
     weights: Doubles = (signal_to_noise * below(turn, usual_turn, 2)) ** _EVIDENCE * as_calibrated
-    return weights * eligible
+    weights *= eligible
+    # The very best points are partly the luckiest, and a fit that rested on a handful would change with the sample.
+    return np.minimum(weights, np.quantile(weights[eligible > eligible.max() / 2], 1 - _EQUALS))
 
 
 def find_invariants(points: Points, prior: Doubles, *, gains: bool = True) -> Invariants:

@@ -22,16 +22,18 @@ from geochange.core.points import Points
 CALMEST, STRONGEST = 0.65, 4.5  # the range of z: a calm sea must not become a class of its own, nor a saturated pixel
 # Its surroundings lift a calm pixel a little over its least value.
 NOISE_UNITS = Scale(floor=CALMEST + 0.1, noise=1.0, gap=0.66, plain=2.8)
-ONE_BAND_UNITS = replace(NOISE_UNITS, gap=0.86)  # one band cannot tell a wetter field from a changed one by its colour
-_UNCHANGED = 1.45  # up to this z, a point joins the second estimate of the noise
+COLOUR_UNITS = replace(NOISE_UNITS, drift=0)  # the season is already in the noise of a change vector
+# One band cannot tell a wetter field from a changed one by its colour.
+ONE_BAND_UNITS = replace(COLOUR_UNITS, gap=0.9)
+_UNCHANGED = 1.4  # up to this z, a point joins the second estimate of the noise
 _CHANGED = 1.5  # from this z, a point tells the direction of change
-_RESTLESS = 2.0  # up to this z, a point tells the noise of its land cover
-_SEASONAL = 2.6, 0.9  # up to this z, land may have moved with the season, and this much of that is believed
-_COVER_NOISE = (0.95, 1.7)  # the least and the most that a land cover divides by
-_COVER_RIDGE, _SHIFT_RIDGE = 0.18, 0.03  # keep both regressions from reaching far beyond the covers they saw
-_DIRECTION_WEIGHT = 0.7  # the most that the scene's main kind of change gains
+_RESTLESS = 2.3  # up to this z, a point tells the noise of its land cover
+_SEASONAL = 3.2  # up to this z, land may have moved with the season
+_COVER_NOISE = (0.95, 1.6)  # the least and the most that a land cover divides by
+_RIDGE = 0.02  # keeps both regressions from reaching far beyond the covers they saw
+_DIRECTION_WEIGHT = 0.65  # the most that the scene's main kind of change gains
 _SOME_CHANGE = 0.02  # the share of changed points at which the directional weighting has half its effect
-_LEAST_USUAL = 0.75  # noise that is weaker than the least believed is not scaled all the way up
+_LEAST_USUAL = 0.7  # noise that is weaker than the least believed is not scaled all the way up
 ONE_BAND = 1 / 3  # the power for one band, whose noise scatters more widely than the length of several
 _MOST_BANDS = 32
 _RUN = 1 << 15  # pixels that stay in the processor's cache from one step to the next
@@ -127,26 +129,23 @@ def fit_magnitude(
 
     `ground` weights the points that may tell anything, and `agreement` those that are surely unchanged. With
     `by_cover`, what the colour of unchanged ground predicts of the residual, such as all grass drying, is not change.
-    `seasonal` weights land that cannot have burnt or flooded. If that moved more than the unchanged points did, as
-    farmland does between seasons, the noise is taken to lie between the two. Only `unburnt` ground tells the noise.
+    `seasonal` weights land that no event seems to have touched. If that moved more than the unchanged points did, as
+    farmland does between seasons, it sets the noise. Only `unburnt` ground tells the noise.
     """
     values, unchanged, groups = points.values, ground * agreement, _band_groups(points.bands_before)
     residual, floor = residual.then(groups), groups @ floor @ groups.T
     for _ in range(2):
         # The sum of the dates describes the cover, and treats them alike.
-        shift = regression(residual(values), values, np.abs(residual.weights), unchanged, _SHIFT_RIDGE)
+        shift = regression(residual(values), values, np.abs(residual.weights), unchanged, _RIDGE)
         magnitude = _in_noise_units(points, residual - shift if by_cover else residual, floor, unchanged)
         z = magnitude.about(points)
         unchanged = ground * unburnt * below(z, _UNCHANGED)
     if seasonal is not None:
-        excess = (
-            max(float(average(z, seasonal * below(z, _SEASONAL[0])) / (average(z, unchanged) + TINY)), 1)
-            ** _SEASONAL[1]
-        )
+        excess = max(float(average(z, seasonal * below(z, _SEASONAL)) / (average(z, unchanged) + TINY)), 1)
         magnitude, z = magnitude.scaled(1 / excess), z / excess
     relative, told = z[None] / (average(z, unchanged) + TINY), ground * unburnt * below(z, _RESTLESS)
     dates = np.split(np.eye(len(values)), 2)
-    cover = Linear.stacked(*(regression(relative, values, groups @ date, told, _COVER_RIDGE) for date in dates))
+    cover = Linear.stacked(*(regression(relative, values, groups @ date, told, _RIDGE) for date in dates))
     return replace(magnitude.directed(points, ground, sign), cover=cover)
 
 

@@ -15,6 +15,7 @@ from geochange.core.recipe import Recipe
 from geochange.core.scorch import unburnt
 from geochange.core.water import Water
 
+_SOME_FLOOD = 0.05  # of the scene: more than a shore, or the darkest ash, can make
 _INDEX_NOISE = 0.03  # a fall of NBR or NDVI that means nothing
 _FLAT = 0.2  # the power of the texture's likeness that weights a point's noise: only a flat sea counts for little
 
@@ -27,7 +28,7 @@ class Survey:
     ground: Doubles
     invariants: Invariants
     likeness: float  # of the texture of unchanged ground
-    seasonal: Doubles | None = None  # the land that can have neither burnt nor flooded, if the bands tell
+    seasonal: Doubles | None = None  # the land that seems to have moved with the season at most
     water: Water | None = None
     clouds: Clouds | None = None
     is_ambiguous: bool = False  # the pair cannot show which ground moved
@@ -41,20 +42,25 @@ class Survey:
 def survey(points: Points, recipe: Recipe) -> Survey:
     likeness = texture_likeness(points)
     water = Water.of(recipe.bands, points.values, likeness + LEAST_WEIGHT)
-    is_dry = np.maximum(*water.wetness(points.patches[:, 0])) <= 0 if water else np.ones(likeness.size, bool)
-    land = is_dry.astype(np.float64) + LEAST_WEIGHT
+    was_wet, is_wet = np.array(water.wetness(points.patches[:, 0])) > 0 if water else np.zeros((2, likeness.size), bool)
+    land = ~(was_wet | is_wet) + LEAST_WEIGHT
     spared, is_sure = unburnt(points.means, recipe.bands, (np.sqrt(likeness) + LEAST_WEIGHT) * land)
     invariants = find_invariants(points, spared * prior_weights(points, likeness, land, recipe.bands))
     points = invariants.radiometry.detrended_points(points)
-    # Where most is water on some date, the bands themselves say what moved.
-    is_ambiguous = bool(2 * is_dry.mean() > 1) and all_ground_moved(points, invariants.weights, recipe.bands)
+    # Where water came or went, or covers most of the scene, the bands themselves say what moved.
+    is_told = (was_wet != is_wet).mean() > _SOME_FLOOD or land.mean() < 0.5
+    is_ambiguous = not is_told and all_ground_moved(points, invariants.weights, recipe.bands)
     ground = (likeness + LEAST_WEIGHT**2) ** _FLAT * land
     clear = ground * invariants.agreement
     clouds = Clouds.of(recipe.bands, points.values, clear) if recipe.find_clouds else None
     if clouds:
         ground *= ~may_hide_ground(clouds.flags(points.patches[:, 0])) + LEAST_WEIGHT
-    leafy = _has_kept_its_leaves(invariants.radiometry.normalised(points.near).mean(axis=1), recipe.bands)
-    seasonal = ground * np.maximum(leafy, is_sure * spared) if water else None
+    seasonal = None
+    if water:
+        leafy = _has_kept_its_leaves(invariants.radiometry.normalised(points.near).mean(axis=1), recipe.bands)
+        seasonal = ground * np.maximum(leafy, is_sure * spared)
+    elif points.bands_before > 1:
+        seasonal = _kept_its_texture(ground * likeness**6, clear)
     return Survey(
         points, ground, invariants, float(average(likeness, clear)), seasonal, water, clouds, is_ambiguous, spared
     )
@@ -70,3 +76,8 @@ def _has_kept_its_leaves(values: Floats, names: Sequence[str]) -> Doubles:
         date[nir] / (np.abs(date[nir] + date[dark]) + TINY) for date in np.split(values.astype(np.float64), 2)
     )
     return below(2 * (before - after), _INDEX_NOISE, 4) + LEAST_WEIGHT
+
+
+def _kept_its_texture(textured: Doubles, unchanged: Doubles) -> Doubles:
+    """Unnamed bands cannot rule out a light burn, which keeps its texture too, so unchanged ground has a third of the say."""
+    return 2 * textured / (textured.sum() + TINY) + unchanged / unchanged.sum()

@@ -11,7 +11,7 @@ from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan
 from geochange.core.invariants import least_noise, lost_pattern
 from geochange.core.linear import TINY, Doubles, average
-from geochange.core.magnitude import NOISE_UNITS, ONE_BAND_UNITS, Magnitude, fit_magnitude
+from geochange.core.magnitude import COLOUR_UNITS, ONE_BAND_UNITS, Magnitude, fit_magnitude
 from geochange.core.optical import HALO, optical_image
 from geochange.core.pixels import Bytes, Floats, Pixels
 from geochange.core.points import draw_points
@@ -22,8 +22,8 @@ from geochange.core.texture import Texture
 from geochange.core.water import Water
 
 # How far unchanged ground moves, as shares of its brightness:
-_LIGHT = 0.05  # in all bands together, with light and moisture
-_REPEATABLE = 0.02  # in each band alone
+_LIGHT = 0.04  # in all bands together, with light and moisture
+_REPEATABLE = 0.03  # in each band alone
 _MOST_SEASON = 0.13  # along its mean move, which some ground makes twice and some not at all
 
 
@@ -87,7 +87,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         found.water,
         found.clouds,
         halo=HALO,
-        scale=NOISE_UNITS if found.points.bands_before > 1 else ONE_BAND_UNITS,
+        scale=COLOUR_UNITS if found.points.bands_before > 1 else ONE_BAND_UNITS,
         facts=facts,
     )
 

@@ -13,7 +13,7 @@ from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan, nan_as_zero
 from geochange.core.invariants import LEAST_WEIGHT
 from geochange.core.linear import TINY, Doubles, average, below, quantile
-from geochange.core.magnitude import CALMEST, ONE_BAND, ONE_BAND_UNITS, STRONGEST, Magnitude
+from geochange.core.magnitude import CALMEST, NOISE_UNITS, ONE_BAND, STRONGEST, Magnitude
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Points
 from geochange.core.radiometry import Radiometry
@@ -26,7 +26,7 @@ _BLACK = 0.5  # this close to the noise floor on both dates, a pixel is cut off,
 _QUIETEST = 2.6  # rain, growth and tillage move a field by about this
 _CALIBRATION = 1.0  # two calibrations differ by about this
 _FAR = 6.0  # and never by this
-_PEAK_WIDTH = 0.8  # of the kernel that finds the peak of the ratio: about what is left of speckle
+_PEAK_WIDTH = 0.6  # of the kernel that finds the peak of the ratio: about what is left of speckle
 _DARKEST = 10  # under ordinary land, where water lies
 # Ratios:
 _TYPICAL = 0.28  # the share of the noise that is a magnitude of 1
@@ -34,8 +34,9 @@ _UNUSUAL, _STAYED_DARK = 0.015, 0.055  # what each decibel of those adds to the 
 _LIKENESS = 0.75  # once despeckled, unchanged ground keeps most of its texture
 _SPECKLE = 2.0  # speckle has long tails, so its deviation counts for more than that of fields
 
-# Radar sees few kinds of change, so more of its values can be fitted.
-_SCALE = replace(ONE_BAND_UNITS, plain=4.0)
+# Radar has no colour to tell a wetter field by, so change must stand further out. It sees few kinds of change, so
+# more of its values can be fitted.
+_SCALE = replace(NOISE_UNITS, gap=0.86, plain=4.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ def _likeliest_offset(ratio: Doubles, weights: Doubles) -> float:
     near = np.exp(-np.square((levels[:, None] - levels) / _PEAK_WIDTH) / 2) * np.bincount(place, weights)
     # The prior chooses the peak, and the data place it.
     peak = levels[np.argmax(near.sum(axis=1) / (1 + np.square(levels / _CALIBRATION)))]
-    for _ in range(4):
+    for _ in range(2):
         peak = average(levels, near[np.argmin(np.abs(levels - peak))])
     return float(peak)
 
