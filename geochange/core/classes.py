@@ -9,7 +9,7 @@ from geochange.core.histogram import Histogram
 from geochange.core.linear import below
 from geochange.core.mixture import Gaussian, Mixture, fit_histogram
 
-_RAREST = 1e-3  # the share that is added to each class, so that a quiet scene has a threshold too
+_RAREST = 3e-4  # the share that is added to each class, so that a quiet scene has a threshold too
 _START = 0.1, 0.3  # the share of change, and the deviation as a share of the gap
 
 

@@ -24,7 +24,7 @@ _EVIDENCE = 2  # the power of each cue, with which a tenth of the scene can outw
 _USUAL_TURN = 2.5  # a change of colour counts against a point once it is this many times the lower quartile's
 _CALIBRATED = 0.07  # two calibrated dates agree to about this share of their level
 _CALIBRATED_ODDS = 25.0  # how much likelier a point is to be unchanged if it agrees that well as it stands
-_EQUALS = 0.015  # the best share of the points, which all count alike
+_EQUALS = 0.008  # the best share of the points, which all count alike
 _STEPS = 6  # more change nothing
 _CORE = 0.4  # the share of the prior weight that sets the scale of each C-step
 _CORE_REACH = 2.5  # how far one band may lie from the fit, as a multiple of the core's squared distance
@@ -84,7 +84,7 @@ def prior_weights(points: Points, likeness: Doubles, eligible: Doubles, names: S
     weights: Doubles = (signal_to_noise * below(turn, usual_turn, 2)) ** _EVIDENCE * as_calibrated
     weights *= eligible
     # The very best points are partly the luckiest, and a fit that rested on a handful would change with the sample.
-    return np.minimum(weights, np.quantile(weights[eligible > eligible.max() / 2], 1 - _EQUALS))
+    return weights.clip(max=float(np.quantile(weights[eligible > eligible.max() / 2], 1 - _EQUALS)))
 
 
 def find_invariants(points: Points, prior: Doubles, *, gains: bool = True) -> Invariants:

@@ -12,7 +12,7 @@ from geochange.core.pixels import Floats
 Doubles = NDArray[np.float64]
 
 TINY = 1e-30  # keeps a division defined where a band is constant
-_SHRINKAGE = 0.17  # of correlations towards 0, so that a repeated band, or a chance relation of two, is harmless
+_SHRINKAGE = 0.3  # of correlations towards 0, so that a repeated band, or colour that JPEG smoothed, is harmless
 
 
 @dataclass(frozen=True, eq=False)

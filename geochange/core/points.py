@@ -12,7 +12,7 @@ from geochange.core.linear import Doubles, Linear
 from geochange.core.pixels import Floats, Pixels
 from geochange.errors import InputError
 
-_POINTS = 4000  # enough for a covariance to a few percent, and quick beside a small run
+_POINTS = 8000  # in a photograph, hardly one in a hundred can vouch for the radiometry
 _MOST_VALUES = 400_000  # points times bands, which bounds the memory that a cube of many bands takes
 # Values this many ranges beyond those of all but this share are held in, or one would outweigh all the rest.
 _WILD, _WILD_REACH = 0.01, 5

@@ -43,7 +43,7 @@ def survey(points: Points, recipe: Recipe) -> Survey:
     likeness = texture_likeness(points)
     water = Water.of(recipe.bands, points.values, likeness + LEAST_WEIGHT)
     was_wet, is_wet = np.array(water.wetness(points.patches[:, 0])) > 0 if water else np.zeros((2, likeness.size), bool)
-    land = ~(was_wet | is_wet) + LEAST_WEIGHT
+    land = np.where(was_wet | is_wet, LEAST_WEIGHT, 1.0)
     spared, is_sure = unburnt(points.means, recipe.bands, (np.sqrt(likeness) + LEAST_WEIGHT) * land)
     invariants = find_invariants(points, spared * prior_weights(points, likeness, land, recipe.bands))
     points = invariants.radiometry.detrended_points(points)
@@ -79,5 +79,6 @@ def _has_kept_its_leaves(values: Floats, names: Sequence[str]) -> Doubles:
 
 
 def _kept_its_texture(textured: Doubles, unchanged: Doubles) -> Doubles:
-    """Unnamed bands cannot rule out a light burn, which keeps its texture too, so unchanged ground has a third of the say."""
-    return 2 * textured / (textured.sum() + TINY) + unchanged / unchanged.sum()
+    """Unnamed bands cannot rule out a light burn, which keeps its texture too, so unchanged ground keeps a say."""
+    weights: Doubles = 2 * textured / (textured.sum() + TINY) + unchanged / unchanged.sum()
+    return weights

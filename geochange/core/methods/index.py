@@ -15,8 +15,8 @@ from geochange.core.points import draw_points
 from geochange.core.recipe import Recipe
 from geochange.core.survey import Survey, survey
 
-_QUIETEST = 0.04  # moisture and the sun's angle move the index of unchanged ground by about this
-_SEASON = 0.6  # some ground moves this much more, or less, than unchanged ground does on average
+_QUIETEST = 0.05  # moisture and the sun's angle move the index of unchanged ground by about this
+_SEASON = 0.7  # some ground moves this much more, or less, than unchanged ground does on average
 
 
 def as_index(pixels: Pixels) -> Pixels:
