@@ -97,3 +97,17 @@ def test_a_narrow_river_inside_a_radar_flood_is_unchanged():
     mask = run(before, after, target="flood", sar="power").mask
     assert flood[river].mean() > 0.2
     assert mask[river].mean() < 0.1
+
+
+def test_a_felled_wood_is_vegetation_loss_even_after_weeds_made_it_green():
+    conifers, weeds = np.array([[150, 250, 120, 2000, 800, 350], [350, 700, 550, 3800, 2500, 1250]])[..., None, None]
+    ground, where = landscape(covers=(conifers, CROP)), disc(100, 120, 50)
+    before = covered(ground, conifers, where)
+    found = run(*seen(before, covered(before, weeds, where)), target="vegetation_loss", bands=NAMES)
+    assert kappa(found.mask, where) > 0.95
+
+
+def test_radar_finds_a_clearing_that_only_the_cross_polarisation_shows():
+    before, after, truth = radar(changed=0.2, decibels=-2.8, bands=2)
+    after[0] = radar(changed=0.2, decibels=0, bands=2).after[0]
+    assert kappa(run(before, after, target="vegetation_loss", sar="power", bands=("VV", "VH")).mask, truth) > 0.85

@@ -7,7 +7,7 @@ import numpy as np
 
 from geochange.core.backscatter import Backscatter
 from geochange.core.difference import Difference
-from geochange.core.indices import normalised_difference
+from geochange.core.indices import normalised_difference, position
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import draw_points
 from geochange.core.recipe import Recipe
@@ -19,6 +19,9 @@ INDICES = {"NDVI": ("red", "nir")}
 # NDVI:
 _BARE = 0.25  # ground under it has no vegetation to lose
 _GREEN = 0.6  # ground above it has kept its canopy, however much that has faded
+_SATURATED = 4  # how much more a closed canopy can lose than its NDVI shows
+_DRYING = 0.1  # the normalised rise of the short wave that a dry summer explains
+_CROSS_POLARISED = 4  # how much more VH and HV count: crowns turn the polarisation, and bare ground does not
 # Decibels:
 _OPEN_WATER = 8.0  # a fall beyond it, or to this far under dry land, is a flood: felled ground stays rough
 
@@ -29,6 +32,7 @@ class OpticalLoss(OpticalScore):
 
     bands: tuple[int, int] | None
     scale: float = 1.0
+    swir: int | None = None
 
     unit = 0.25
     drift = -0.1, 0.15
@@ -39,6 +43,10 @@ class OpticalLoss(OpticalScore):
     def __call__(self, before: Floats, after: Floats) -> Floats:
         was, now = (self.index(date) / np.float32(self.scale) for date in (before, after))
         score: Floats = np.minimum(was - now, 2 * np.minimum(was - _BARE, _GREEN + _BARE / 2 - now))
+        if self.swir is not None:
+            # Weeds soon make a felled wood green again, but it has lost the crowns' shade and their water.
+            opened = normalised_difference(after[self.swir], before[self.swir]) - _DRYING
+            np.fmax(score, np.minimum(opened, _SATURATED * np.minimum(was - now, was - _GREEN)), out=score)
         if self.bands:  # water is darker in the near infrared than in the red, and no soil or ash is
             np.minimum(score, 20 * (now + 0.05), out=score)
         return score
@@ -46,15 +54,16 @@ class OpticalLoss(OpticalScore):
 
 @dataclass(frozen=True, eq=False)
 class RadarLoss(Score):
-    """The fall of backscatter, as a mean of the polarisations. `land` is that of dry land."""
+    """The fall of backscatter, as a mean of the polarisations by `weights`. `land` is that of dry land."""
 
     land: float
+    weights: Floats
 
     unit = 2.5
     drift = -1.5, 1.0
 
     def __call__(self, before: Floats, after: Floats) -> Floats:
-        fall = (before - after).mean(axis=0)
+        fall = np.tensordot(self.weights, before - after, 1)
         score: Floats = np.minimum(fall, _OPEN_WATER + 3 * (_OPEN_WATER - _OPEN_WATER / 8 - fall))
         np.minimum(score, 2 * (after.mean(axis=0) - self.land + _OPEN_WATER), out=score)
         return score
@@ -64,10 +73,16 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     if recipe.sar:
         backscatter = Backscatter.of(sample, recipe.sar)
         points = backscatter.points(sample)
-        return RadarEvent.fitted(RadarLoss(dry_land(points)), backscatter, points, recipe)
+        weights = np.ones(points.bands_before, np.float32)
+        weights[[band for band, name in enumerate(recipe.bands) if name in ("VH", "HV")]] = _CROSS_POLARISED
+        return RadarEvent.fitted(RadarLoss(dry_land(points), weights / weights.sum()), backscatter, points, recipe)
     points, names = draw_points(sample), recipe.bands
     if points.bands_before > 1:
-        return OpticalEvent.fitted(OpticalLoss((names.index("red"), names.index("nir"))), points, recipe)
+        return OpticalEvent.fitted(
+            OpticalLoss((names.index("red"), names.index("nir")), swir=position(names, "swir1", "swir2")),
+            points,
+            recipe,
+        )
     # An index is stored as it is, or times 100, 255 or 10,000.
     top = float(np.quantile(np.abs(points.values), 0.99))
     scale = next((scale for scale in (1, 100, 255) if top <= 1.2 * scale), 10_000)
