@@ -8,7 +8,7 @@ from geochange.core.pixels import Flags, Floats
 
 _NEAR_SIGMA = 1.3
 _WIDE_RADIUS = 18
-_WIDE_SHARE = 0.83, 0.15  # what it counts where the dates' textures agree in nothing, and where in everything
+_WIDE_SHARE = 0.88, 0.1  # what it counts where the dates' textures agree in nothing, and where in everything
 _WIDE_CAP = 2.3  # the most that a pixel tells the wide mean, so that a strong change does not lift the land around it
 _PULL = (-1.4, 0.35)  # the most that a pixel can move: too little to erase a clear road, or to grow a rim
 

@@ -29,7 +29,7 @@ _TIGHT = 2.0  # beside the better windows
 _FITS = 1.3  # under another window's radiometry, if both are in one tile
 _DIFFERS = 2.0  # under the main radiometry, to show that this is a mosaic at all
 # The most residual beside the window's own contrast. One or two bands fit by chance more easily.
-_ROUGH, _ROUGH_FEW_BANDS = 0.9, 0.35
+_ROUGH, _ROUGH_FEW_BANDS = 0.75, 0.35
 _SAME_TEXTURE = 0.02  # a mismatch that rounding explains
 # How far a tile may be from the main one:
 _FAR_GAIN, _FAR_BRIGHTNESS, _FAR_TEXTURE = np.log([2.0, 2.7, 1.33])
