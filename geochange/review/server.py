@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import numpy as np
-from pydantic import ValidationError, validate_call
+from pydantic import TypeAdapter, ValidationError, validate_call
 from xstatic.pkg import leaflet
 
 from geochange.config.secrets import redact
@@ -29,6 +29,7 @@ _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".
 # A tunnel may come out on any port. A foreign name that resolves to loopback is how other sites would get in.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 _MOST_BYTES = 1 << 20
+_ARGUMENTS = TypeAdapter(dict[str, Any])
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -99,9 +100,10 @@ class _Handler(BaseHTTPRequestHandler):
             return _fault(HTTPStatus.NOT_FOUND, "There is nothing of that name.")
         try:
             with explained():
-                return _called(action, json.loads(body or "{}") if self.command == "POST" else dict(parse_qsl(query)))
+                is_command = self.command == "POST"
+                return _called(action, _ARGUMENTS.validate_json(body or "{}") if is_command else dict(parse_qsl(query)))
         except GeochangeError as error:
-            is_malformed = isinstance(error.__cause__, ValidationError | json.JSONDecodeError | IndexError)
+            is_malformed = isinstance(error.__cause__, ValidationError | IndexError)
             return _fault(HTTPStatus.BAD_REQUEST, "The request is malformed." if is_malformed else redact(str(error)))
 
 

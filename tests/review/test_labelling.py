@@ -1,8 +1,13 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
 import pyogrio
 import pytest
+import shapely
 from asking import Refused, review
 from jobs import PIPELINE, two_changes
-from scenes import TRANSFORM
+from scenes import CRS, TRANSFORM
 
 import geochange
 from geochange.errors import InputError
@@ -38,6 +43,23 @@ def test_classes_are_labelled_in_a_geopackage_and_the_map_stays_hidden(job, tmp_
         name = page.scene["classes"][2]
     columns = pyogrio.raw.read(points)[3]
     assert columns[-1][:4].tolist() == [None, None, name, None] and (columns[1] == x).all()
+
+
+@pytest.mark.parametrize("labels", [np.array(["no", "no"], object), np.array([0, 0]), np.array([False, False])])
+def test_a_geopackage_keeps_all_but_the_label(job, tmp_path, labels):
+    points, places = tmp_path / "p.gpkg", shapely.points([TRANSFORM @ (40.5, 30.5), TRANSFORM @ (5.5, 5.5)])
+    fields = {"fid": np.array([4, 9]), "plot": np.array([2**53 + 1, 0]), "visited": np.array([True, False])}
+    pyogrio.raw.write(
+        points, shapely.to_wkb(places), [*fields.values(), labels], [*fields, "Reference"], layer="my 'plots'",
+        field_mask=[None, *[np.array([False, True])] * 2, None], geometry_type="Point", crs=CRS,
+    )  # fmt: skip
+    with review(job, samples=points) as page:
+        assert page.tell("label", point=1, label=1)["labels"] == [0, 1]
+    with closing(sqlite3.connect(points)) as package:
+        rows = package.execute("""SELECT fid, plot, visited FROM "my 'plots'" """).fetchall()
+    assert rows == [(4, 2**53 + 1, 1), (9, None, None)]
+    assert pyogrio.read_info(points)["dtypes"].tolist() == ["int64", "bool", "object"]
+    assert pyogrio.raw.read(points, bbox=places[1].buffer(1).bounds)[3][-1].tolist() == ["changed"]
 
 
 def test_a_sample_of_another_map_is_refused(job, tmp_path):

@@ -55,6 +55,12 @@ def test_a_wrong_view_is_refused(page, view):
         page.picture("date", **{"date": 0, "mix": 0} | view)
 
 
+@pytest.mark.parametrize("body", [b"[]", b"\xff", b"{", b'{"corners": []}'])
+def test_a_wrong_command_is_refused(page, body):
+    with pytest.raises(Refused, match=r"^400 The request is malformed"):
+        fetch(page.address + "add", body)
+
+
 def test_a_port_in_use_and_a_batch_are_explained(tmp_path):
     job = two_changes(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(GeochangeError, match="another --port"):
