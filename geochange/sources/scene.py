@@ -200,7 +200,10 @@ def _stack_bands(raster: Raster, source: Source) -> list[Band]:
         layer = source.mask.band if isinstance(source.mask, Mask) and not source.mask.path else None
         indexes = [index for index in _measurements(raster) if layer is None or index != find(layer)]
     if not indexes:
-        raise InputError(f"{raster.label} holds only quality or alpha bands. Give the file with the image itself.")
+        raise InputError(
+            f"{raster.label} holds only quality or alpha bands. Give the file with the image itself.\n"
+            "If a pattern matched it, narrow the pattern, or name such layers, as in mask: 'scenes/{stem}_SCL.tif'."
+        )
     return [_band(raster, index, raster.names[index]) for index in indexes]
 
 

@@ -258,3 +258,10 @@ def test_refusals(tmp_path, monkeypatch, before, words):
 def test_dates_in_names(name, day):
     assert str(time_in_name(name))[:10] == str(day)
     assert orbit_in_name(name) is None
+
+
+def test_a_pattern_that_matches_cloud_layers_says_what_to_do(tmp_path):
+    series(tmp_path)
+    write(tmp_path / "before/2024-06-10_SCL.tif", np.full((160, 200), 4, "uint8"), names=("SCL",))
+    with pytest.raises(GeochangeError, match=r"_SCL.tif holds only quality.*\n.*narrow the pattern"):
+        geochange.detect(f"{tmp_path}/before/*.tif", f"{tmp_path}/after/*.tif")
