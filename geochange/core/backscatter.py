@@ -18,6 +18,7 @@ SPECKLE_HALO = reach(_SPECKLE_SIGMA)
 SPECKLE_REACH = 2  # pixels; the 5 x 5 vote that a label from radar needs
 TO_DECIBELS = np.float32(20 / np.log(10))
 _NOISE_FLOOR = 0.06  # the amplitude of the sensor's own noise, as a share of that of bright land
+_SEA = 0.15  # the share of the brightest ground's amplitude that calm water stays under
 _LOUDEST = 100.0  # decibels; even uncalibrated 16-bit amplitude stays below this
 
 
@@ -33,7 +34,7 @@ class Backscatter:
         values = draw_points(sample).patches[:, 0]
         _refuse_wrong_unit(values, unit)
         amplitude = cls(unit).amplitude(values)
-        bright = min((float(np.quantile(band[band > 0], 0.9)) for band in amplitude if band.any()), default=1.0)
+        bright = min((_bright_land(band[band > 0]) for band in amplitude if band.any()), default=1.0)
         return cls(unit, _NOISE_FLOOR * bright)
 
     def amplitude(self, values: Floats) -> Floats:
@@ -65,6 +66,11 @@ class Backscatter:
     def points(self, sample: Sequence[Pixels]) -> Points:
         """In despeckled decibels."""
         return draw_points([replace(w, values=self.despeckled(self.amplitude(w.values), w.valid)) for w in sample])
+
+
+def _bright_land(amplitude: Floats) -> float:
+    """However much of the scene is sea, which lies far under the brightest ground."""
+    return float(np.quantile(amplitude[amplitude >= _SEA * np.quantile(amplitude, 0.99)], 0.9))
 
 
 def _refuse_wrong_unit(values: Floats, unit: SarUnit) -> None:

@@ -153,3 +153,10 @@ def test_a_light_burn_over_most_of_a_clip_is_not_taken_for_unchanged_ground(stor
 def test_wind_on_a_lake_is_no_radar_change():
     before, after, lake = radar(changed=0.3, decibels=6)
     assert run(*(np.where(lake, date / 100, date) for date in (before, after)), sar="power").mask.mean() < 0.005
+
+
+def test_the_noise_floor_of_radar_does_not_sink_with_the_share_of_sea():
+    land = np.stack(radar(changed=0)[:2])[:, 0]
+    coast = np.concatenate([land, np.tile(land, 15) / 300], axis=2)
+    floors = [run(*dates[:, None], sar="power").difference.backscatter.darkest for dates in (land, coast)]
+    assert floors[1] == pytest.approx(floors[0], rel=0.2)
