@@ -151,7 +151,7 @@ commands.add_command(assess)
 
 @commands.command()
 @click.argument("folder")
-@click.option("--series", is_flag=True, help="Write six scenes in a STAC catalog, in place of a pair.")
+@click.option("--series", is_flag=True, help="Write a series of scenes in a STAC catalog, in place of a pair.")
 def demo(folder: str, series: bool) -> None:
     """Write a sample pair and a pipeline to start from.
 

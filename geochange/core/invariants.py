@@ -80,7 +80,8 @@ def prior_weights(points: Points, likeness: Doubles, eligible: Doubles, names: S
     turn = spectral_angle(points.means, names)
     usual_turn = np.hypot(_USUAL_TURN * quantile(turn, textured, 0.25), 0.01)
     gap = np.linalg.norm(after - before, axis=0) / quantile(lengths.mean(axis=0), textured, 0.5)
-    as_calibrated = 1 + _CALIBRATED_ODDS * np.exp(-np.square(gap / _CALIBRATED) / 2)
+    odds = _CALIBRATED_ODDS * (3 if len(before) == 1 else 1)  # one band has no colour to go by
+    as_calibrated = 1 + odds * np.exp(-np.square(gap / _CALIBRATED) / 2)
     weights: Doubles = (signal_to_noise * below(turn, usual_turn, 2)) ** _EVIDENCE * as_calibrated
     weights *= eligible
     # The very best points are partly the luckiest, and a fit that rested on a handful would change with the sample.

@@ -32,6 +32,7 @@ _SEASONAL = 3.2  # up to this z, land may have moved with the season
 _COVER_NOISE = (0.95, 1.6)  # the least and the most that a land cover divides by
 _RIDGE = 0.003  # keeps both regressions from reaching far beyond the covers they saw
 _DIRECTION_WEIGHT = 0.65  # the most that the scene's main kind of change gains
+_MOSTLY = 0.65  # of the ground; a dry season can make half of it look burnt
 _SOME_CHANGE = 0.02  # the share of changed points at which the directional weighting has half its effect
 _LEAST_USUAL = 0.7  # noise that is weaker than the least believed is not scaled all the way up
 ONE_BAND = 1 / 3  # the power for one band, whose noise scatters more widely than the length of several
@@ -142,6 +143,8 @@ def fit_magnitude(
         unchanged = ground * unburnt * below(z, _UNCHANGED)
     if seasonal is not None:
         excess = max(float(average(z, seasonal * below(z, _SEASONAL)) / (average(z, unchanged) + TINY)), 1)
+        # Where most has burnt, what looks spared is largely the fire's fringe.
+        excess **= float(below(np.sum(ground * (1 - unburnt)) / ground.sum(), _MOSTLY, 8))
         magnitude, z = magnitude.scaled(1 / excess), z / excess
     relative, told = z[None] / (average(z, unchanged) + TINY), ground * unburnt * below(z, _RESTLESS)
     dates = np.split(np.eye(len(values)), 2)

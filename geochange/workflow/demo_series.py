@@ -16,11 +16,13 @@ from geochange.workflow.demo import PIXEL_SIZE, REFLECTANCE_STEP, SCL_CLEAR, SCL
 
 _PIXELS = 240
 _CLOUDS = (0.45, 0.4), (0.6, 0.55), (0.3, 0.65)  # where each day's lies, as shares of the scene
-_BEFORE, _AFTER = ("2025-06-05", "2025-06-15", "2025-06-25"), ("2025-07-20", "2025-07-30", "2025-08-09")
+_HISTORY = [f"{month}-15" for month in np.arange("2024-06", "2025-06", dtype="datetime64[M]")]  # a year, for monitor
+_BEFORE = [*_HISTORY, "2025-06-05", "2025-06-15", "2025-06-25"]
+_AFTER = ["2025-07-20", "2025-07-30", "2025-08-09"]
 _WHITE = 0.6
 
 _PIPELINE = """\
-# Six simulated scenes around a wildfire, each with a cloud. Paths start from this file's folder.
+# A year of simulated scenes and then a wildfire, each with a cloud. Paths start from this file's folder.
 #   List the scenes:  geochange check pipeline.yaml
 #   Map the change:   geochange run pipeline.yaml
 # For a real place, give your own outline and dates, and catalog: {url: earth-search, collection: sentinel-2-c1-l2a}.
@@ -40,10 +42,11 @@ def write_series_demo(folder: str | os.PathLike[str]) -> Path:
     """Write the scenes, their catalog, an outline, the true change and a pipeline, and return the pipeline's path."""
     scenes = [f"scenes/{day}{end}" for day in (*_BEFORE, *_AFTER) for end in (".tif", "_SCL.tif", ".json")]
     with drafts_in(Path(folder), [*scenes, "truth.tif", "area.geojson", "catalog.json", "pipeline.yaml"]) as drafts:
-        for cloud_at, *days in zip(_CLOUDS, _BEFORE, _AFTER, strict=True):
+        for turn, cloud_at in enumerate(_CLOUDS):
             pair = burn_pair(_PIXELS, cloud_at=cloud_at)
             classes = np.where(pair.cloud | pair.shadow, SCL_CLOUD, SCL_CLEAR).astype(np.uint8)
-            for day, ground in zip(days, (np.where(pair.cloud, _WHITE, pair.before), pair.after), strict=True):
+            unburnt = dict.fromkeys(_BEFORE[turn :: len(_CLOUDS)], np.where(pair.cloud, _WHITE, pair.before))
+            for day, ground in (unburnt | {_AFTER[turn]: pair.after}).items():
                 image, stored = drafts[f"scenes/{day}.tif"], np.round(ground / REFLECTANCE_STEP).astype(np.uint16)
                 write_simulated(image, stored, pixel_size=PIXEL_SIZE, names=BANDS, nodata=0, scale=REFLECTANCE_STEP)
                 write_simulated(drafts[f"scenes/{day}_SCL.tif"], classes, pixel_size=PIXEL_SIZE, names=["SCL"])
