@@ -30,7 +30,7 @@ _CHANGED = 1.5  # from this z, a point tells the direction of change
 _RESTLESS = 2.3  # up to this z, a point tells the noise of its land cover
 _SEASONAL = 3.2  # up to this z, land may have moved with the season
 _COVER_NOISE = (0.95, 1.6)  # the least and the most that a land cover divides by
-_RIDGE = 0.003  # keeps both regressions from reaching far beyond the covers they saw
+_RIDGE = 0.003  # keeps both regressions defined where bands repeat each other
 _DIRECTION_WEIGHT = 0.65  # the most that the scene's main kind of change gains
 _MOSTLY = 0.65  # of the ground; a dry season can make half of it look burnt
 _SOME_CHANGE = 0.02  # the share of changed points at which the directional weighting has half its effect
@@ -99,10 +99,10 @@ class Magnitude:
         residual, (along, cover, later_cover) = mapped[:-3], mapped[-3:]
         cv2.sqrt(np.einsum("bp,bp->p", residual, residual, out=out), out)
         out += along.clip(0, np.inf, out=along)  # never less, or the main kind of change would hide its opposite
-        if (power := self.power) == 1 / 2:
+        if self.power == 1 / 2:
             cv2.sqrt(out, out)  # several times as quick
         else:
-            np.power(out, power, out=out)
+            np.power(out, self.power, out=out)
         # The calmer of the two: ash is a restless cover too, but the forest before it was not.
         out /= np.minimum(cover, later_cover, out=cover).clip(*_COVER_NOISE, out=cover)
         if self.sign:  # a move the other way looks like noise

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from geochange.grid import Window
+
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
@@ -26,6 +28,11 @@ class Pixels:
     bands_before: int
     top: int = 0
     left: int = 0
+
+    @property
+    def window(self) -> Window:
+        """Where they lie in the scene."""
+        return Window(0, 0, *self.valid.shape).moved(self.top, self.left)
 
     @property
     def before(self) -> Floats:

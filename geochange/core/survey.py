@@ -7,6 +7,7 @@ import numpy as np
 
 from geochange.core.ambiguity import all_ground_moved
 from geochange.core.clouds import Clouds, may_hide_ground
+from geochange.core.indices import position
 from geochange.core.invariants import LEAST_WEIGHT, Invariants, find_invariants, prior_weights, texture_likeness
 from geochange.core.linear import TINY, Doubles, average, below
 from geochange.core.pixels import Floats
@@ -68,10 +69,9 @@ def survey(points: Points, recipe: Recipe) -> Survey:
 
 def _has_kept_its_leaves(values: Floats, names: Sequence[str]) -> Doubles:
     """A weight near 0 where NBR fell, or else NDVI, in normalised (band, point) values."""
-    dark = next((names.index(name) for name in ("swir2", "red") if name in names and "nir" in names), None)
-    if dark is None:
+    nir, dark = position(names, "nir"), position(names, "swir2", "red")
+    if nir is None or dark is None:
         return np.ones(values.shape[1])
-    nir = names.index("nir")
     before, after = (
         date[nir] / (np.abs(date[nir] + date[dark]) + TINY) for date in np.split(values.astype(np.float64), 2)
     )

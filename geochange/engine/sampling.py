@@ -44,7 +44,7 @@ class Sample:
 
     @property
     def places(self) -> list[Window]:
-        return [Window(0, 0, *pixels.valid.shape).moved(pixels.top, pixels.left) for pixels in self.windows]
+        return [pixels.window for pixels in self.windows]
 
 
 @dataclass(frozen=True)

@@ -59,10 +59,14 @@ class Correcting(Session):
         self.questions += [self.mask, self.suggestions]
         self.commands += [self.add, self.remove, self.threshold, self.undo, self.save]
 
-    def scene(self) -> dict[str, Any]:
+    @property
+    def _fixed_rule(self) -> str | None:
+        """The key, if any, that leaves examples nothing to correct."""
         job = self.subject.job
-        fixed = "decision.delta" if job.decision.delta else "preset" if job.preset else None
-        return super().scene() | {"mode": "correct", "fixedRule": fixed}
+        return "decision.delta" if job.decision.delta else "preset" if job.preset else None
+
+    def scene(self) -> dict[str, Any]:
+        return super().scene() | {"mode": "correct", "fixedRule": self._fixed_rule}
 
     def state(self) -> dict[str, Any]:
         with self._lock:
@@ -110,8 +114,8 @@ class Correcting(Session):
 
     def add(self, corners: Corners, changed: bool) -> dict[str, Any]:
         """A point, or the corners of a polygon, as column and row."""
-        grid, job = self.ground.plan.grid, self.subject.job
-        if job.preset or job.decision.delta:
+        grid = self.ground.plan.grid
+        if self._fixed_rule:
             raise PipelineError("A preset or decision.delta is a fixed rule, which examples cannot correct.")
         if len(self._wanted.marks) >= MOST_EXAMPLES:
             raise PipelineError(f"The limit is {MOST_EXAMPLES:,} examples. Erase some.")
@@ -187,7 +191,7 @@ class Correcting(Session):
             gc.collect()  # an interrupted pass is a cycle, which holds its scratch file
             draft.settle(partial(self.background.proceed, "Counting the whole map"))
             self._show(draft, wanted)
-        if self.learner.automatic and not (self.subject.job.preset or self.subject.job.decision.delta):
+        if self.learner.automatic and not self._fixed_rule:
             self.learner.described(self.learner.automatic)  # so that the first click need not wait for it
 
     def _show(self, draft: Draft | None, choices: Choices) -> None:

@@ -94,6 +94,6 @@ class Learner:
         """Only the window around a new example is decoded."""
         if fresh := [window for window in windows if window not in self._windows]:
             read = Sampler(self.ground.runner, self.ground.forgetful()).valid_pixels(cube, fresh)
-            found = {Window(0, 0, *one.valid.shape).moved(one.top, one.left): one for one in read}
+            found = {one.window: one for one in read}
             self._windows |= {window: found.get(window) for window in fresh}
         return [replace(one, values=one.values.copy()) for window in windows if (one := self._windows[window])]

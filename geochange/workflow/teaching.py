@@ -82,7 +82,7 @@ class Teacher:
         parts, positions, places = list[Cases](), [np.empty(0, np.intp)], sorted(windows)
         for start in range(0, len(places), _WINDOWS_AT_ONCE):
             for read in self.read(cube, places[start : start + _WINDOWS_AT_ONCE]):
-                own = np.flatnonzero(windows[Window(0, 0, *read.valid.shape).moved(read.top, read.left)])
+                own = np.flatnonzero(windows[read.window])
                 seen, at = describer.seen(describer.planes(read)), pixels[:, own] - [[read.top], [read.left]]
                 is_seen = seen.valid[*at]
                 parts.append(describer.cases(seen, tuple(at[:, is_seen])))

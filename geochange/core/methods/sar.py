@@ -30,7 +30,8 @@ _PEAK_WIDTH = 0.6  # of the kernel that finds the peak of the ratio: about what 
 _DARKEST = 10  # under ordinary land, where water lies
 # Ratios:
 _TYPICAL = 0.28  # the share of the noise that is a magnitude of 1
-_UNUSUAL, _STAYED_DARK = 0.015, 0.055  # what each decibel of those adds to the magnitude, and takes from it
+_UNUSUAL = 0.015  # what the magnitude gains for each decibel by which the ground left the ordinary
+_STAYED_DARK = 0.055  # and what it loses for each by which both dates are dark
 _LIKENESS = 0.75  # once despeckled, unchanged ground keeps most of its texture
 _SPECKLE = 2.0  # speckle has long tails, so its deviation counts for more than that of fields
 
