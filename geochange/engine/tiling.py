@@ -14,9 +14,10 @@ from geochange.cube.reader import Cube
 from geochange.engine.runners import Runner
 from geochange.engine.tasks import Task
 from geochange.grid import Window
-from geochange.outputs.cog import CELL
+from geochange.outputs.tiff import TILE
 from geochange.sources.raster import WIDEST_STRIP
 
+_CELL = 256, 512
 _BLOCK_PIXELS = 2048 * 2048
 _BLOCK_BYTES = 64 << 20
 
@@ -34,7 +35,7 @@ class Tiling:
     def of(cls, cube: Cube, chunk: int | None, runner: Runner) -> Tiling:
         extent, groups = cube.grid.window, cube.groups
         weight = sum(group.stored_bytes * group.placement.ratio**2 for group in groups)
-        height, width = CELL
+        height, width = _CELL
         while height > 32 and height * width * max(weight, 4 * cube.band_count) > _BLOCK_BYTES:
             height, width = height // 2, width // 2
         cell = height, width
@@ -63,8 +64,8 @@ class Tiling:
 
     @property
     def output_block(self) -> tuple[int, int]:
-        """Outputs are written in whole cells of their own."""
-        return _whole(self.block, CELL)
+        """Outputs are written in whole tiles."""
+        return _whole(self.block, (TILE, TILE))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from geochange.core.pixels import NODATA
 from geochange.grid import Grid
 from geochange.outputs.cog import CogWriter
 from geochange.outputs.styles import CHANGE, Legend
+from geochange.outputs.tiff import Packer
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,8 @@ class Layer:
 
     def writer(self, draft: Path, grid: Grid, bands: Sequence[str], shown_as: Path) -> CogWriter:
         colours = self.legend.colours if self.legend else None
-        return CogWriter(
-            draft,
-            grid,
-            dtype=self.dtype,
-            bands=bands,
-            nodata=self.nodata,
-            colours=colours,
-            is_noisy=self.is_noisy,
-            shown_as=shown_as,
-        )
+        packer = Packer(self.dtype, len(bands), self.nodata, self.is_noisy)
+        return CogWriter(draft, grid, packer, bands=bands, colours=colours, shown_as=shown_as)
 
 
 LAYERS = {

@@ -23,6 +23,7 @@ from geochange.cube.grids.overlap import ground_to_pixels
 from geochange.errors import InputError, OutputError
 from geochange.outputs.cog import CogWriter
 from geochange.outputs.staging import Staging
+from geochange.outputs.tiff import Packer
 from geochange.results import percent
 
 _OUTCOMES = {
@@ -122,7 +123,7 @@ def compare_with_reference(
             counts += [np.count_nonzero(found == outcome) for outcome in _OUTCOMES]
             unseen += int(np.count_nonzero((mapped == NODATA) & (real == CHANGED)))
             if writer:
-                writer.write(window, found)
+                writer.write(writer.packer.tiles(window, found))
         if not counts.any():
             raise InputError(f"{truth.label} labels no pixel that {source.label} maps. Check their places and nodata.")
         if writer:
@@ -139,7 +140,7 @@ def compare_with_reference(
 def _outcome_writer(staging: Staging, target: Path, source: ClassMap) -> CogWriter:
     colours = {value: colour for value, (_, colour) in _OUTCOMES.items()}
     draft, bands = staging.draft(target), [OUTCOME_KEY]
-    return CogWriter(draft, source.grid, dtype="uint8", bands=bands, nodata=NODATA, colours=colours, shown_as=target)
+    return CogWriter(draft, source.grid, Packer("uint8", 1, NODATA), bands=bands, colours=colours, shown_as=target)
 
 
 def estimate_from_samples(mask: str | Path, samples: str | Path, *, skip_unlabelled: bool = False) -> Survey:

@@ -5,17 +5,22 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from dask.system import CPU_COUNT
 
+from geochange.cube.pieces import Pieces
 from geochange.engine.classifying import Finished
 from geochange.engine.progress import Observer
 from geochange.engine.runners import Runner
+from geochange.engine.tasks import Work
 from geochange.outputs.class_tag import class_tag
 from geochange.outputs.layers import LAYERS, layer_of
 from geochange.outputs.polygons import PolygonWriter
 from geochange.outputs.staging import Staging
+from geochange.outputs.tiff import Packer, Tile
 from geochange.results import Summary, Timeline
 from geochange.workflow import provenance
 from geochange.workflow.areas import write_areas, zone_areas
@@ -55,14 +60,17 @@ def draft_outputs(
                 PolygonWriter(staging.draft(path), plan.grid, verdicts, names, shown_as=path)
             )
 
-        def store(block: Finished) -> None:
+        def store(packed: tuple[Finished, dict[str, list[Tile]]]) -> None:
+            block, tiles = packed
             tally.add(block)
             for key, raster in rasters.items():
-                raster.write(block.window, block.layers[key])
+                raster.write(tiles[key])
             if polygons and block.outlines:
                 polygons.add(block.outlines)
 
-        runner.run("classify", list(tasks.values()), store, bulky=True)
+        packers = {key: raster.packer for key, raster in rasters.items()}
+        packing = [replace(task, work=partial(_packed, packers, task.work)) for task in tasks.values()]
+        runner.run("classify", packing, store, bulky=True)
         summary = summarise(fitted, tally)
         tags = provenance.tags(plan.job, summary, fingerprint)
         if teaching := fitted.measured.teaching:
@@ -100,3 +108,10 @@ def draft_outputs(
             timeline,
         )
     return summary
+
+
+def _packed(packers: Mapping[str, Packer], finish: Work, *needs: Pieces) -> Pieces:
+    """A finished block with its layers as compressed tiles, which leaves the client little to do."""
+    block: Finished = finish(*needs).facts
+    tiles = {key: packer.tiles(block.window, block.layers[key]) for key, packer in packers.items()}
+    return Pieces(facts=(replace(block, layers={}), tiles))

@@ -23,8 +23,8 @@ _FORMATS = {
     "areas": ("a table", (".csv",)),
     "summary": ("JSON", (".json",)),
 }
-# Lower bounds on a draft with its overviews, in bytes for each pixel and band that is not nodata.
-_CLASS_BYTES, _FLOAT_BYTES = 1 / 64, 16 / 3
+# The least that a draft with its overviews takes, in bytes for each pixel and band that is not nodata.
+_LEAST_BYTES, _NOISY_BYTES = 1 / 64, 4
 
 
 def check_formats(paths: Mapping[str, Path], grid: Grid) -> None:
@@ -50,7 +50,7 @@ def require_room(plan: Plan, targets: Mapping[str, Path], pixels: int) -> None:
     disks: dict[int, dict[Path, float]] = defaultdict(dict)
     for key, path in targets.items():
         if key in LAYERS:
-            size = _CLASS_BYTES if LAYERS[key].dtype != "float32" else _FLOAT_BYTES * len(bands_of(plan, key))
+            size = _NOISY_BYTES * len(bands_of(plan, key)) if LAYERS[key].is_noisy else _LEAST_BYTES
             disks[nearest_existing(path.parent).stat().st_dev][path] = 1 + size * pixels
     for sizes in disks.values():
         require_space(next(iter(sizes)).parent, int(sum(sizes.values())), ", ".join(path.name for path in sizes))

@@ -32,7 +32,7 @@ def test_every_output_is_the_local_one_to_the_bit(files, client, remote, tmp_pat
     here, there = (sorted(pyogrio.raw.read(tmp_path / name / "p.gpkg")[3][0]) for name in ("here", "there"))
     assert here == there != []
     assert told.sentences == [f"Dashboard: {client.dashboard_link}"]
-    assert told.stages["classify"] == (18, 18)
+    assert told.stages["classify"] == (9, 9)
 
 
 def test_a_scheduler_file_names_the_cluster(files, local, client, tmp_path):

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -6,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-import rasterio.shutil
 from affine import Affine
 from rio_cogeo import cog_validate
 
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
 from geochange.outputs.cog import CogWriter
+from geochange.outputs.tiff import Packer, header
 
 UTM, PLACE = rasterio.CRS.from_epsg(32633).to_wkt(), Affine(10, 0, 4e5, 0, -10, 5e6)
 COLOURS = {0: (0, 0, 0, 0), 1: (200, 30, 30, 255), 255: (128, 128, 128, 255)}
@@ -22,9 +23,9 @@ TAGS = {"SETTINGS": '{"a": "<b> & é"}'}
 def write_mask(path, shape, crs=UTM, transform=PLACE):
     mask = np.random.default_rng(0).choice(np.array([0, 1, 255], "uint8"), shape)
     grid = Grid(*shape, transform, crs)
-    options = {"dtype": "uint8", "bands": ["change"], "nodata": 255, "colours": COLOURS, "shown_as": Path("shown.tif")}
-    with CogWriter(path, grid, **options) as writer, ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda window: writer.write(window, mask[window.slices]), grid.window.split(256, 512)[::-1]))
+    options = {"bands": ["change"], "colours": COLOURS, "shown_as": Path("shown.tif")}
+    with CogWriter(path, grid, packer := Packer("uint8", 1, 255), **options) as writer, ThreadPoolExecutor(3) as pool:
+        list(pool.map(writer.write, (packer.tiles(w, mask[w.slices]) for w in grid.window.split(512, 1024)[::-1])))
         writer.finish(TAGS, 2)
     return mask
 
@@ -45,18 +46,22 @@ def test_a_mask_is_a_strict_cog_with_only_its_own_values(tmp_path, shape):
             assert np.array_equal(src.read(1), mask[:: 2 << level, :: 2 << level])
 
 
-def test_float_bands_keep_their_values_and_unwritten_ground_is_nodata(tmp_path):
+@pytest.mark.parametrize("is_noisy", [False, True])
+def test_float_bands_keep_their_values_and_unwritten_ground_is_nodata(tmp_path, monkeypatch, is_noisy):
+    monkeypatch.setattr("geochange.outputs.cog._SHRINK_BYTES", 0)
     values = np.random.default_rng(1).normal(size=(4, 700, 1100)).astype("float32")
     values[:, :256, :512] = -np.nan
     path, window = tmp_path / "d.tif", Window(0, 0, 512, 1024)
-    options = {"dtype": "float32", "bands": list("abcd"), "nodata": np.nan, "shown_as": path}
-    with CogWriter(path, Grid(700, 1100, PLACE, UTM), **options) as writer:
-        writer.write(window, values[:, :512, :1024])
+    packer = Packer("float32", 4, np.nan, is_noisy)
+    with CogWriter(path, Grid(700, 1100, PLACE, UTM), packer, bands=list("abcd"), shown_as=path) as writer:
+        writer.write(packer.tiles(window, values[:, :512, :1024]))
         writer.finish({}, 1)
     values[:, 512:] = values[:, :, 1024:] = np.nan
     assert cog_validate(path, strict=True, quiet=True)[0]
     with rasterio.open(path) as src:
         assert np.array_equal(src.read(), values, equal_nan=True) and np.isnan(src.nodata)
+    with rasterio.open(path, overview_level=1) as src:
+        assert np.array_equal(src.read(), values[:, ::4, ::4], equal_nan=True)
 
 
 @pytest.mark.filterwarnings("error")
@@ -66,25 +71,41 @@ def test_a_plain_image_stays_plain_without_warnings(tmp_path):
         assert src.crs is None
 
 
-@pytest.mark.parametrize("damage", ["overview", "tile", "tail"])
-def test_damage_that_gdal_does_not_report_is_found(tmp_path, monkeypatch, damage):
-    copy = rasterio.shutil.copy
+@pytest.mark.parametrize("damage", ["header", "overview", "tile", "tail"])
+def test_damage_that_the_system_does_not_report_is_found(tmp_path, monkeypatch, damage):
+    move, path = CogWriter._move, tmp_path / "m.tif"
 
-    def damaging(source, path, **options):
-        copy(source, path, **options)
-        data, at = path.read_bytes(), int(path.stat().st_size * (0.05 if damage == "overview" else 0.7))
+    def damaging(*arguments):
+        move(*arguments)
+        data, at = path.read_bytes(), int(path.stat().st_size * {"header": 0, "overview": 0.05}.get(damage, 0.7))
         path.write_bytes(data[:-2] if damage == "tail" else data[:at] + bytes(64) + data[at + 64 :])
 
-    monkeypatch.setattr(rasterio.shutil, "copy", damaging)
+    monkeypatch.setattr(CogWriter, "_move", damaging)
     with pytest.raises(OutputError, match=r"Cannot write shown\.tif"):
-        write_mask(tmp_path / "m.tif", (900, 900))
+        write_mask(path, (900, 900))
+
+
+def test_a_file_beyond_four_gigabytes_is_a_bigtiff(tmp_path):
+    packer, window = Packer("uint8", 1, 255), Window(0, 0, 512, 512)
+    with rasterio.open(tmp_path / "model.tif", "w", width=1, height=1, crs=UTM, transform=PLACE, **packer.options):
+        pass
+    values = np.random.default_rng(0).integers(0, 9, window.shape, "uint8")
+    sizes = [3 << 30, 2 << 30, len(data := packer.tiles(window, values)[0].data)]  # the first two are holes
+    with (tmp_path / "big.tif").open("wb") as file:
+        file.write(header((tmp_path / "model.tif").read_bytes(), [(Window(0, 0, 512, 1536), sizes)]))
+        file.seek(5 << 30, os.SEEK_CUR)
+        file.write(data)
+    with rasterio.open(tmp_path / "big.tif") as src:
+        assert (src.crs.to_epsg(), src.transform, src.nodata) == (32633, PLACE, 255)
+        assert np.array_equal(src.read(1, window=window.moved(0, 1024).slices), values)
+    (tmp_path / "big.tif").unlink()
 
 
 FULL_DISK = """
 import resource, sys
 from pathlib import Path
 from test_cog import OutputError, write_mask
-for room in (0, 100, 3000, 100_000, 700_000):
+for room in (0, 100, 3000, 100_000, 300_000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
     try:
         write_mask(Path(sys.argv[1]), (900, 900))
