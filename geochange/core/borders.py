@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geochange.core.fill import SOLID, Zone, solid
+from geochange.core.fill import SOLID, Zone, majority, solid
 from geochange.core.filters import Smoother
 from geochange.core.pixels import Flags, Floats
 from geochange.core.validity import buffered
@@ -30,7 +30,7 @@ _SIDE = 18  # the shortest straight side
 _LONG_SIDE = 56  # no shore is straight for so long
 _LONG_SHORE = 200  # nor convex for so long
 _JPEG_BLOCK = 8
-_BLUR = 2 * _JPEG_BLOCK  # its colours are at half resolution
+BLUR = 2 * _JPEG_BLOCK  # its colours are at half resolution
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,14 @@ class Area:
         if self._is_abrupt(outer) or self._follows_jpeg_blocks() or self.beyond_footprint().any():
             return True
         # JPEG leaves ripples in a border, but the image still begins with a jump.
-        rippled = buffered(outer, _BLUR) & (self.distance <= 0.25 * self._typical)
+        rippled = buffered(outer, BLUR) & (self.distance <= self.halfway / 2)
         return self._is_abrupt(outer | rippled, 0.85)
+
+    def with_ripples(self) -> Area:
+        """With the ripples that JPEG leaves in it, and the line of pixels in which it is mixed with the image."""
+        near = self.distance <= self.halfway / 2
+        rippled = buffered(majority(near) | (near & self.sheet.rim), 1)  # the majority would blunt a wedge's tips
+        return Area(self.sheet, rippled & ~self.sheet.absent, self.distance)
 
     def border_beside_water(self, level: float) -> Flags | None:
         """The part that is a border, where black water can have the same value. `level` is the values' resolution."""
@@ -145,29 +151,30 @@ class Area:
 
     def blurred_edge(self) -> tuple[int, float]:
         """How many pixels wide the blur beside it is, and how near to its value the blurred pixels are."""
-        tolerance = 0.5 * self._typical
+        tolerance = self.halfway
         if not self._outer.any() or not 0 < tolerance < np.inf:
             return 0, 0.0
         rings = self._rings(self._outer)
-        usable = ~(self.flags | self.sheet.absent | self.sheet.seams) & (rings <= 2 * _BLUR)
+        usable = ~(self.flags | self.sheet.absent | self.sheet.seams) & (rings <= 2 * BLUR)
         # Shadows that run into a border fade of themselves. Its outermost stretches are free of them.
         beside = self.distance[self._shore(self._outer & self._beyond_data)]
         if beside.size > 4 * _SIDE and np.mean(beside <= tolerance) < 0.3:
             return 0, 0.0
-        counts = np.bincount(rings[usable], minlength=2 * _BLUR + 1)
-        near = np.bincount(rings[usable & (self.distance <= tolerance)], minlength=2 * _BLUR + 1)
+        counts = np.bincount(rings[usable], minlength=2 * BLUR + 1)
+        near = np.bincount(rings[usable & (self.distance <= tolerance)], minlength=2 * BLUR + 1)
         shares = near / counts.clip(1)
         # Blur darkens the first ring far more than the ground's own pattern does.
-        usual = np.median(shares[_BLUR:])
-        further_in = shares[_BLUR if shares[1] > 0.85 else 4]
+        usual = np.median(shares[BLUR:])
+        further_in = shares[BLUR if shares[1] > 0.85 else 4]
         if counts[1] < 2 * _SIDE or shares[1] < max(usual + 0.25 * (1 - usual), further_in + 0.15):
             return 0, 0.0
-        return min(int(np.argmax(shares[1:] <= usual + 0.02)) + 2, _BLUR), tolerance
+        return min(int(np.argmax(shares[1:] <= usual + 0.02)) + 2, BLUR), tolerance
 
     @cached_property
-    def _typical(self) -> float:
+    def halfway(self) -> float:
+        """Half the usual distance of the data."""
         data = self.distance[::2, ::2][~(self.flags | self.sheet.absent)[::2, ::2]]
-        return float(np.median(data)) if data.size else 0.0
+        return float(np.median(data)) / 2 if data.size else 0.0
 
     @cached_property
     def _solid(self) -> Flags:

@@ -77,7 +77,7 @@ class Fill:
             low, high = self.value - self.tolerance, self.value + self.tolerance
             near = where(lambda band: (band >= low) & (band <= high), self.held == "in any band")
             assert near is not None
-            flags = flags | buffered(buffered(solid(flags, 3), self.fringe + 1) & near, 1)
+            flags = flags | buffered(buffered(flags if self.zone else solid(flags, 3), self.fringe + 1) & near, 1)
         if flags is not None and inside is not None:
             flags = flags & inside
         return flags if flags is not None and flags.any() else None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geochange.core.borders import Area, Excerpt, Sheet
+from geochange.core.borders import BLUR, Area, Excerpt, Sheet
 from geochange.core.fill import Fill, majority, solid
 from geochange.core.recipe import SarUnit
 
@@ -46,6 +46,7 @@ class FillEvidence:
         if not self._real.size:
             return list(self.candidates)
         found = [*filter(None, map(self._settled, self.candidates)), *self._other_constants(), *self._border_noise()]
+        found += list(self._flat_collar(found))
         found = list({fill.value: fill for fill in found}.values())  # what the sample reveals overrules a candidate
         return [self._with_fringe(fill) for fill in found] + list(self._blurred_nodata())
 
@@ -74,8 +75,7 @@ class FillEvidence:
     def _other_constants(self) -> Iterator[Fill]:
         """The lowest and highest values, from the outside in, for as long as they are fill."""
         if self.stored.itemsize == 1:
-            if not (self.sar or self.is_difference):
-                yield from [*self._off_black_and_white()] or self._coloured_collar()
+            yield from () if self.sar or self.is_difference else self._off_black_and_white()
             return
         known = [fill.value for fill in self.candidates]
         for side in (-1, 1):
@@ -106,7 +106,7 @@ class FillEvidence:
             return None
         # No ground is this far out. Nearer, it could be a flat roof or a painted patch, unless it is a border.
         area = self._area(value)
-        is_far = gap > (5 if area.flags.any() else 2.5) * max(abs(low), abs(high))
+        is_far = gap > (5 if solid(area.flags).any() else 2.5) * max(abs(low), abs(high))
         if is_far or (gap > spread and value < 0 <= high and low > -0.1 * high):
             return Fill(value, "in any band")
         is_cut_off = self.is_difference or (self.sar is not None and 0 <= value < low)
@@ -122,17 +122,33 @@ class FillEvidence:
             if value != levels[0] and is_spike and self._levels.size >= _LEAST_LEVELS:
                 yield from [Fill(value)] * self._area(value).has_border()
 
-    def _coloured_collar(self) -> Iterator[Fill]:
-        """Mosaics are also padded with grey or magenta. Only a footprint's outline tells that from flat ground."""
+    def _flat_collar(self, found: Sequence[Fill]) -> Iterator[Fill]:
+        """Mosaics are also padded with grey or magenta, and JPEG leaves little of a thin frame at its exact value.
+
+        Only a footprint's outline tells such a collar from flat ground.
+        """
+        if self.stored.itemsize > 1 or self.is_difference or self._levels.size < _LEAST_LEVELS:
+            return
         sheet = self._sheet
         pairs, counts = np.unique([sheet.low[sheet.rim], sheet.high[sheet.rim]], axis=1, return_counts=True)
-        if len(self.stored) < 3 or self._levels.size < _LEAST_LEVELS or counts.max(initial=0) < 0.1 * counts.sum():
+        if counts.max(initial=0) <= 0.03 * counts.sum():
             return
         low, high = map(float, pairs[:, counts.argmax()])
-        if not (low == high and low in (0, 255)):
-            distance = np.maximum(np.abs(sheet.low - low), np.abs(sheet.high - high))
-            if (collar := Area(sheet, distance == 0, distance).beyond_footprint()).any():
-                yield Fill(low or high, "in every band" if low == high else "in any band", sheet.zone(collar))
+        is_colour = high >= _RIPPLE and low <= 255 - _RIPPLE
+        value = low if high < _RIPPLE else high  # one that some band holds
+        is_known = any(abs(fill.value - value) < _RIPPLE and (self.stored == fill.value).all(0).any() for fill in found)
+        if len(self.stored) < 3 if is_colour else is_known:
+            return
+        distance = np.maximum(np.abs(sheet.low - low), np.abs(sheet.high - high))
+        exact, fill = Area(sheet, distance == 0, distance), Fill(value, "in any band")
+        if is_colour and low == high:
+            fill = Fill(value)
+        # Flat ground of any other colour, and a radar's dark water, are rippled too.
+        ripple = 0 if is_colour or self.sar else _RIPPLE / 2
+        for area, form in ((exact, fill), (exact.with_ripples(), replace(fill, fringe=BLUR, tolerance=exact.halfway))):
+            if (collar := area.beyond_footprint()).any() and np.median(distance[collar]) <= ripple:
+                yield replace(form, zone=sheet.zone(collar))
+                return
 
     def _has_bands_that_end_early(self) -> bool:
         """At the edge of a swath each band ends at its own place, so that 0 forms a border in some bands only."""

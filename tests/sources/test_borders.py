@@ -215,3 +215,34 @@ def test_a_collar_of_any_colour_is_fill(tmp_path, colour):
     mask = geochange.detect(*write_pair(tmp_path, before, after)).mask.values
     np.testing.assert_array_equal(mask == 255, collar)
     assert kappa(mask, scene.truth) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("colour", "collar"),
+    [((255, 0, 255), "round"), ((230, 230, 230), "side"), ((0, 0, 0), "frame"), ((255, 255, 255), "frame")],
+)
+def test_a_coloured_collar_or_a_thin_frame_is_fill_after_jpeg(tmp_path, colour, collar):
+    collar = BORDERS.get(collar, (ROWS < 5) | (COLS < 6))
+    values = np.where(collar, np.array(colour)[:, None, None], photograph()).astype("uint8")
+    found = lost(tmp_path, values, compress="jpeg", photometric="ycbcr", tiled=True)
+    assert found[collar].mean() > 0.98
+    assert not found[depth_in(~collar) > 4].any()
+
+
+@pytest.mark.parametrize(("value", "profile"), [(0, {"compress": "jpeg"}), (1, {}), (253, {})])
+def test_a_corner_of_8_bit_radar_is_fill_after_jpeg_or_a_stretch(tmp_path, value, profile):
+    values = np.where(BORDERS["corner"], value, eight_bit_radar(16)).astype("uint8")
+    found = lost(tmp_path, values, {"sar": "amplitude"}, **profile)
+    assert found[BORDERS["corner"]].mean() > 0.98
+    assert not found[depth_in(~BORDERS["corner"]) > 6].any()
+
+
+def test_dark_water_behind_a_straight_dike_is_a_measurement(tmp_path):
+    values = eight_bit_radar(1)
+    values[0, BORDERS["side"]] = 1 + np.random.default_rng(0).poisson(2, BORDERS["side"].sum())
+    assert not lost(tmp_path, values, {"sar": "amplitude"}).any()
+
+
+def test_specks_that_are_saturated_in_every_band_are_unseen(tmp_path):
+    specks = np.random.default_rng(0).random(SHAPE) < 0.003
+    assert np.array_equal(lost(tmp_path, np.where(specks, 20000, OPTICAL.after)), specks)
