@@ -56,8 +56,9 @@ _QUALITY = re.compile(r"scl|fmask|aot|wvp|bqa|datamask|atmos_opacity|msk_.*|qa\d
 _ANCILLARY = re.compile(
     r"[sv][za]a|raa|angles?|zenith|azimuth|incidence|lia|dist(ance)?|cdist|tci|visual|preview|thumbnail"
     r"|masks?|valid|nodata|clear|cld|snw|clm|clp|cs|clouds?|cloudmask|cirrus|shadows?|snow|haze|layover|udm\d?"
-    r"|qa|qc|quality|flags?|probability|confidence|radsat|saturation|count|observations|doy|date|time|year"
-    r"|aerosol|state|atran|[dtu]rad|emis|emsd"
+    r"|qa|qc|quality|g?flags?|probability|confidence|radsat|saturation|count|observations|doy|date|time|year"
+    r"|aerosol|state|atran|[dtu]rad|emis|emsd|[sv]zen|raz|sun|solar|view|qf?\d|i?obs|obscov|pnt|scan|range|prob"
+    r"|cloudscore|classification|vapou?r|true|truecolou?r|longitude|latitude|oa|msk|scl|fmask|aot|wvp|qa\d+"
 )
 _THERMAL = re.compile(r"st_.*|lwir\d*")
 # GDAL's SENTINEL2 driver describes a band after a comma, and Sen2Cor's files end in their pixel size.
@@ -67,12 +68,19 @@ _POLARISATION = re.compile(r"(?<![a-z0-9])(?:vv|vh|hh|hv)(?![a-z0-9])", re.IGNOR
 
 def canonical(name: str) -> str:
     """One spelling for each name: B4 for b04 or SR_B4, VV for vv, and otherwise lower case."""
-    name = name.strip().lower().removeprefix("sr_")
+    name = _undecorated(name)
     if described := _DESCRIBED.fullmatch(name):
         name = described[1]
     if numbered := re.fullmatch(r"b0*(\d+a?)", name):
         return f"B{numbered[1].upper()}"
     return name.upper() if _POLARISATION.fullmatch(name) else re.sub(r"(?<!\d)0+(?=\d)", "", name)
+
+
+def _undecorated(name: str) -> str:
+    """In lower case, without the level of processing, or the reducer that Earth Engine adds in a composite."""
+    name = re.sub(r"^(?:sr|nbart?)_", "", name.strip().lower())
+    band, _, reducer = name.rpartition("_")
+    return band if reducer in ("median", "mean") and _is_spectral(band) else name
 
 
 def is_quality(name: str | None) -> bool:
@@ -81,20 +89,26 @@ def is_quality(name: str | None) -> bool:
 
 
 def ground_bands(names: Names, filename: str = "") -> list[int]:
-    """The positions of the bands to compare by default: a known sensor's reflective ones, or all that may be ground."""
+    """The positions of the bands to compare by default. Knowing those is safer than knowing every other layer."""
     measured = [position for position, name in enumerate(names) if not is_quality(name)]
-    sensor = sensor_of(names, filename)
+    ground = [position for position in measured if not _is_ancillary(names[position] or "")] or measured
+    if not all(names):
+        return ground
+    sensor, named = sensor_of(names, filename), {position: str(names[position]) for position in ground}
     reflective = {*SENSOR_BANDS.get(sensor or "", {}).values()} - {"cirrus"}
-    own = [position for position in measured if common_name(names[position] or "", sensor) in reflective]
-    if len(own) > 1 and all(names):
+    if len(own := [position for position, name in named.items() if common_name(name, sensor) in reflective]) > 1:
         return own
-    return [position for position in measured if not _is_ancillary(names[position] or "")] or measured
+    return [position for position, name in named.items() if _POLARISATION.search(name)] or ground
+
+
+def _is_spectral(word: str) -> bool:
+    return word in _ALIASES.keys() - {"cirrus"} or bool(re.fullmatch(r"b\d\d?a?|vv|vh|hh|hv", word))
 
 
 def _is_ancillary(name: str) -> bool:
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     # A name such as B4_2023_cloud_free or red_clear is still a band of the image.
-    if any(word in _ALIASES.keys() - {"cirrus"} or re.fullmatch(r"b\d\d?a?|vv|vh|hh|hv", word) for word in words[:1]):
+    if any(map(_is_spectral, words[:1])):
         return bool(re.search("mask|angle|zenith|azimuth", name.lower())) and "masked" not in words
     return bool(_THERMAL.fullmatch(canonical(name))) or any(map(_ANCILLARY.fullmatch, words))
 
@@ -123,7 +137,8 @@ def sensor_of(names: Names, filename: str = "") -> str | None:
             return sensor
     # HLS gives both its sensors an Fmask, and Landsat's has no band 8 or 12. Only OLI has a reflective band 6.
     is_hls_landsat = {"fmask", "B5", "B6", "B7"} <= codes and not codes & {"B8", "B12"}
-    if is_hls_landsat or any(name and name.lower() == "sr_b6" for name in names):
+    is_level_1 = {"B10", "B11"} <= codes and bool(codes & {"qa_pixel", "qa_radsat", "bqa"})
+    if is_hls_landsat or is_level_1 or any(name and name.lower().startswith("sr_b6") for name in names):
         return "Landsat OLI"
     # A cube that numbers all its bands has a B12 too.
     if "B12" in codes and "B13" not in codes and sum(bool(re.fullmatch(r"B\d+", code)) for code in codes) < 12:
@@ -131,13 +146,15 @@ def sensor_of(names: Names, filename: str = "") -> str | None:
     for sensor, pattern in _SENSOR_IN_FILE_NAME.items():
         if re.search(rf"(?<![a-z0-9])(?:{pattern})", _file_name(filename), re.IGNORECASE):
             return sensor
-    return None
+    # Nobody stacks Landsat's panchromatic band 8 with the red and leaves out band 5.
+    numbered = {code for code in codes if re.fullmatch(r"B\d+", code)}
+    return "Sentinel-2" if {"B4", "B8"} <= numbered <= {"B2", "B3", "B4", "B8", "B11"} else None
 
 
 def common_name(name: str, sensor: str | None) -> str:
     """The name that sensors share, such as nir, or else the canonical one."""
     code = canonical(name)
-    words = re.sub(r"[\W_]", "", name.lower().removeprefix("sr_"))
+    words = re.sub(r"[\W_]", "", _undecorated(name))
     return SENSOR_BANDS.get(sensor or "", {}).get(code) or _ALIASES.get(words, code)
 
 

@@ -8,7 +8,7 @@ from affine import Affine
 from scenes import TRANSFORM, optical, texture, write
 
 import geochange
-from geochange.sources.band_names import ground_bands
+from geochange.sources.band_names import common_names, ground_bands
 
 EXPORTS = {
     "HLS": ("B2 B3 B4 B5 B6 B7", "B9 B10 B11 Fmask SZA SAA VZA VAA"),
@@ -18,6 +18,13 @@ EXPORTS = {
     "Sentinel Hub": ("B02 B03 B04", "CLD SNW CLM CLP dataMask sunZenithAngles viewAzimuthMean"),
     "STAC": ("red nir swir16", "visual cloud snow SCL_20m lwir11 cdist cloud_distance mask"),
     "MODIS": ("sur_refl_b01 sur_refl_b02", "SolarZenith RelativeAzimuth StateQA QC_500m DayOfYear"),
+    "MODIS daily": ("sur_refl_b01 sur_refl_b02", "Range gflags orbit_pnt obscov_500m iobs_res q_scan sur_refl_szen"),
+    "VIIRS": ("I1 I2 M3", "QF1 QF2 SensorAzimuth"),
+    "Landsat Level 1": ("B2 B3 B4 B5", "B9 B10 B11 QA_RADSAT"),
+    "Digital Earth": ("nbart_red nbart_nir", "oa_fmask oa_nbart_contiguity oa_relative_slope"),
+    "terrain-corrected": ("Gamma0_VV Gamma0_VH", "scatteringArea inc_map ls_map elevation"),
+    "reduced": ("B4_median B8_median", "AOT_median SCL_median QA60_median NDVI_median"),
+    "stacked": ("0601_B4 0601_B5 height", "0601_AOT 0601_MSK_CLDPRB true_color sun_elevation longitude"),
     "composite": ("red_clear B4_cloud_free ndvi", "clear_count"),
 }
 
@@ -27,6 +34,13 @@ def test_only_the_ground_is_compared_by_default(export):
     ground, others = (names.split() for names in EXPORTS[export])
     names = others[:1] + ground + others[1:]
     assert [names[position] for position in ground_bands(names)] == ground
+
+
+@pytest.mark.parametrize(
+    "names", [("B4", "B8"), ("B4_median", "B8_median"), ("nbart_red", "nbart_nir"), ("red_mean", "NIR_mean")]
+)
+def test_an_export_s_own_spelling_of_a_band_has_its_common_name(names):
+    assert common_names(names) == ["red", "nir"]
 
 
 @pytest.mark.parametrize("name", ["ST_B10", "snow", "mask"])
