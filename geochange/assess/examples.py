@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from rasterio.crs import CRS
 
 from geochange.assess.example_ground import ExampleGround
 from geochange.assess.labels import Labels
-from geochange.assess.points import LAYER_SUFFIXES, read_points
+from geochange.assess.points import read_points
 from geochange.config.secrets import redact
 from geochange.core.pixels import CHANGED, Flags
 from geochange.cube.grids.aoi import placed_each
-from geochange.cube.grids.features import Features, polygons_in
+from geochange.cube.grids.features import Features
 from geochange.cube.grids.overlap import ground_to_pixels
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
-from geochange.sources.aliases import alias
-from geochange.sources.gdal import applied
-from geochange.sources.vectors import LAYER, vector_in
+from geochange.sources.vectors import VectorFile, is_vector
 
 MOST_EXAMPLES = 2000
 _POLYGON_PIXELS = 24  # the most that are taken of one polygon
@@ -73,8 +69,7 @@ class Examples:
 
 
 def read_examples(name: str, grid: Grid) -> Examples:
-    label, suffix = redact(name), Path(name.partition(LAYER)[0]).suffix.lower()
-    drawn = _from_layers(name, grid) if suffix in LAYER_SUFFIXES else _from_table(Path(name), grid)
+    label, drawn = redact(name), _from_layers(name, grid) if is_vector(name) else _from_table(Path(name), grid)
     if all(one.reference is None for one in drawn):
         raise InputError(f"{label} has no labelled example. {Labels().advice} in its reference field.")
     # Rounding makes the pixels the same whichever CRS or file a shape has been through.
@@ -143,38 +138,22 @@ def _from_table(path: Path, grid: Grid) -> list[_Drawn]:
 
 def _from_layers(name: str, grid: Grid) -> list[_Drawn]:
     """Every layer that has a reference is read, since a GIS keeps points and polygons apart."""
-    import pyogrio
-    import pyogrio.raw
-
-    path, _, chosen = name.partition(LAYER)
-    inner, label = alias(vector_in(path, chosen)), redact(path)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            layers = [chosen] if chosen else [layer for layer, kind in pyogrio.list_layers(inner) if kind]
-            infos = {layer: pyogrio.read_info(inner, layer=layer, force_feature_count=True) for layer in layers}
-            layers = [layer for layer in layers if "reference" in map(str.casefold, infos[layer]["fields"])]
-            _refuse_too_many(sum(infos[layer]["features"] for layer in layers), label)
-            tables = [pyogrio.raw.read(inner, layer=layer, return_fids=True, force_2d=True) for layer in layers]
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeDecodeError) as error:
-        raise InputError(redact(f"Cannot read the examples {path}: {error}")) from None
-    if not layers:
-        raise InputError(f"{label} has no field named reference. Add one. {Labels().advice}.")
+    file = VectorFile(name, "the examples")
+    counts = {layer: count for layer in file.layers if (count := file.count(layer, "reference")) is not None}
+    if not counts:
+        raise InputError(f"{file.label} has no field named reference. Add one. {Labels().advice}.")
+    _refuse_too_many(sum(counts.values()), file.label)
     drawn, labels = [], Labels()
-    for layer, (meta, numbers, stored, columns) in zip(layers, tables, strict=True):
-        shapes = shapely.from_wkb(stored, on_invalid="ignore")
-        if (shapely.get_dimensions(shapes) == 1).any():
-            raise InputError(f"{label} holds lines, and examples are points or polygons. Buffer the lines.")
-        with applied({}):
-            crs = str(CRS.from_user_input(meta["crs"]).to_wkt()) if meta["crs"] else None
-        features = Features(label, *polygons_in(shapes), dict(zip(meta["fields"], columns, strict=True)), crs)
+    for layer in (file.read(name, "reference") for name in counts):
+        if (shapely.get_dimensions(layer.shapes) == 1).any():
+            raise InputError(f"{file.label} holds lines, and examples are points or polygons. Buffer the lines.")
+        features = Features.of(layer, file.label)
         areas = placed_each(features, grid) if features.polygons.size else None
-        for row, (number, shape, text) in enumerate(
-            zip(numbers, shapes, features.texts("reference") or (), strict=True)
-        ):
-            place = f"feature {number}" + f" of {layer}" * (len(layers) > 1)
+        for row, (number, shape, text) in enumerate(zip(layer.numbers, layer.shapes, layer.texts or (), strict=True)):
+            place = f"feature {number}" + f" of {layer.name}" * (len(counts) > 1)
             if shapely.get_dimensions(shape) == 0 and not shape.is_empty:  # without a CRS, as a table's points are
-                placed = _points(shapely.get_coordinates(shape), (grid.crs and crs) or grid.crs, grid)
+                placed = _points(shapely.get_coordinates(shape), (grid.crs and layer.crs) or grid.crs, grid)
             else:
                 placed = shapely.union_all(areas.polygons[areas.owners == row]) if areas else None
-            drawn.append(_Drawn(place, labels.read(text, f"{label}: {place}"), placed))
+            drawn.append(_Drawn(place, labels.read(text, f"{file.label}: {place}"), placed))
     return drawn

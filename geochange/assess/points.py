@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import csv
 import math
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from geochange.assess.labels import Labels
 from geochange.config.table import read_table
@@ -19,10 +16,8 @@ from geochange.cube.grids.overlap import reproject
 from geochange.errors import InputError, OutputError
 from geochange.grid import Grid
 from geochange.outputs.vector import GEOPACKAGE, LayerWriter
-from geochange.sources.aliases import alias
-from geochange.sources.vectors import vector_in
+from geochange.sources.vectors import Layer, VectorFile, is_vector
 
-LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb", ".zip")
 _LAYER = "points"
 
 
@@ -62,7 +57,7 @@ def write_points(path: Path, x: Doubles, y: Doubles, grid: Grid, *, shown_as: Pa
 def read_points(path: Path, grid: Grid, labels: Labels | None = None) -> list[Point]:
     """A table's x and y are in the mask's CRS. A layer's points may be in any."""
     labels = labels or Labels()
-    if path.suffix.lower() in LAYER_SUFFIXES:
+    if is_vector(str(path)):
         return _from_layer(path, grid, labels)
     points = []
     for row in read_table(path, ("x", "y", "reference"), ("x", "y").__contains__):
@@ -72,37 +67,31 @@ def read_points(path: Path, grid: Grid, labels: Labels | None = None) -> list[Po
     return points
 
 
-def read_layer(path: Path) -> tuple[str, dict[str, Any], NDArray[Any], NDArray[Any], list[NDArray[Any]]]:
-    """The name of the one layer of points, then its metadata, feature numbers, well-known binary and columns."""
-    import pyogrio
-    import pyogrio.raw
-
-    inner = alias(vector_in(str(path)))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            layers = [name for name, kind in pyogrio.list_layers(inner) if kind and kind.startswith(("Point", "Unk"))]
-            layers = [_LAYER] if _LAYER in layers else layers
-            if len(layers) != 1:
-                raise InputError(f"{path} has {len(layers)} layers of points. Save the sample in a file of its own.")
-            return layers[0], *pyogrio.raw.read(inner, layer=layers[0], return_fids=True)
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise InputError(f"Cannot read the points in {path}: {error}") from None
+def read_layer(path: Path) -> Layer:
+    """The one layer of points, with its labels."""
+    file = VectorFile(str(path), "the points in")
+    layers = [name for name, kind in file.layers.items() if "Point" in kind or kind == "Unknown"]
+    layers = [_LAYER] if _LAYER in layers else layers
+    if len(layers) != 1:
+        raise InputError(f"{path} has {len(layers)} layers of points. Save the sample in a file of its own.")
+    return file.read(layers[0], "reference")
 
 
 def _from_layer(path: Path, grid: Grid, labels: Labels) -> list[Point]:
     import shapely
 
-    _, meta, numbers, shapes, columns = read_layer(path)
-    fields = {name.lower(): column for name, column in zip(meta["fields"], columns, strict=True)}
-    if "reference" not in fields:
+    layer = read_layer(path)
+    if layer.texts is None:
         raise InputError(f"{path} has no field named reference. Add one. {labels.advice}.")
-    shapes = shapely.from_wkb(shapes)
+    # A GIS often saves each point as a multipoint of one.
+    shapes = np.where(shapely.get_num_coordinates(layer.shapes) == 1, shapely.get_geometry(layer.shapes, 0), None)
     places = np.array([shapely.get_x(shapes), shapely.get_y(shapes)])
-    if meta["crs"] and grid.crs:
-        places = reproject(places, meta["crs"], grid.crs)
+    if layer.crs and grid.crs:
+        places = reproject(places, layer.crs, grid.crs)
+    has_ids = "id" in map(str.lower, layer.fields)
     return [
-        Point(f"feature {number}", x, y, labels.read(str(text), f"{path}: feature {number}"), "id" in fields)
-        for number, x, y, text in zip(numbers, *places, fields["reference"], strict=True)
+        Point(f"feature {number}", x, y, labels.read(text, f"{path}: feature {number}"), has_ids)
+        for number, x, y, text in zip(layer.numbers, *places, layer.texts, strict=True)
     ]
 
 

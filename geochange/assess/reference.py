@@ -21,8 +21,8 @@ from geochange.cube.grids.placement import Placement, place
 from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.sources.signatures import local_files
+from geochange.sources.vectors import is_vector
 
-_VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".kml", ".kmz", ".gml", ".gdb")
 _READ_SIDE = 2048  # of the reference, however much finer it is than the mask
 
 
@@ -37,7 +37,7 @@ class Reference:
 @contextmanager
 def open_reference(name: str, mask: ClassMap) -> Iterator[Reference]:
     name = with_encoded_query(name)
-    if Path(redact(name).partition("|")[0]).suffix.lower() in _VECTOR_SUFFIXES:
+    if is_vector(name):
         yield _from_polygons(name, mask)
     else:
         with open_class_map(name) as source:
@@ -56,8 +56,8 @@ def _from_polygons(name: str, mask: ClassMap) -> Reference:
             f"{label} cannot serve as a reference, which is read like an area of interest.\n{error}"
         ) from None
     files, labels = local_files(files_of(name)), Labels(mask.classes)
-    features = read_features(name, "the reference", with_fields=True)
-    texts = features.texts("reference")
+    features, layer = read_features(name, "the reference", "reference")
+    texts = layer.texts
     note = f"All ground inside the polygons of {label} was read as changed, and all other ground as unchanged."
     if texts is None or not any(labels.knows(text) or Labels().knows(text) for text in texts):
         notes = [note, *[f"The reference field of {label} holds no class, so it was not used."] * (texts is not None)]

@@ -42,6 +42,8 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path}:1: the file is over the limit of {limit >> 20} MB.")
     # Tables and paths are not prose, so no reading is ruled out for looking unlike a language.
     text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path}:1: this is a workbook or an archive, and not text. Save a table as CSV.")
     if text is None or "\0" in str(text):
         raise InputError(f"{path}:1: this is not UTF-8, UTF-16 or Windows-1252 text. Save the file as UTF-8.")
     return str(text)

@@ -95,5 +95,5 @@ def _from_polygons(entry: Excluded, grid: Grid) -> tuple[_Layer | Placed | None,
             f"exclude: {name.name} is a raster, so say which of its values to leave out.\n"
             f"Write {{path: {name.name}, values: [1]}}, or use above or below."
         )
-    polygons = placed_each(read_features(entry.path, "the ground to exclude"), grid)
+    polygons = placed_each(read_features(entry.path, "the ground to exclude")[0], grid)
     return polygons if polygons.owners.size else None, files_of(entry.path)

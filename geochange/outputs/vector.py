@@ -11,6 +11,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from geochange.errors import OutputError
 from geochange.outputs.refusals import writing_through_gdal
 
 GEOPACKAGE, GEOJSON = (".gpkg",), (".geojson", ".json")
@@ -30,6 +31,8 @@ class LayerWriter:
         import shapely
 
         with self._writing():
+            if self._count is None and self._path.exists():
+                self._refuse_foreign_layer(fields)
             pyogrio.raw.write(
                 str(self._path),
                 shapely.to_wkb(shapes),
@@ -49,6 +52,17 @@ class LayerWriter:
         with self._writing():
             if not self._package_is_whole():
                 raise OSError("the file does not read back as it was written")
+
+    def _refuse_foreign_layer(self, fields: Mapping[str, object]) -> None:
+        """A layer of this name is the user's own if it lacks our first fields, or has other capitals."""
+        with closing(sqlite3.connect(self._path)) as package:
+            for (name,) in package.execute("SELECT name FROM sqlite_master WHERE lower(name) = ?", [self._name]):
+                columns = {column for (column,) in package.execute("SELECT name FROM pragma_table_info(?)", [name])}
+                if name != self._name or not columns >= set(list(fields)[:2]):
+                    raise OutputError(
+                        f"{self._shown_as} has a layer named {name} that geochange did not write. "
+                        "Rename that layer, or choose another file."
+                    )
 
     def _package_is_whole(self) -> bool:
         """On a full disk GDAL can write every feature and silently leave out the spatial index."""

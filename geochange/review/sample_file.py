@@ -27,11 +27,11 @@ def write_label(path: Path, position: int, point: Point, label: str) -> None:
         return replace_text(
             path, with_cell(read_text(path, MAX_TABLE_BYTES), path, ("x", "y", _FIELD), line, _FIELD, label)
         )
-    layer, _, numbers, _, _ = read_layer(path)
+    layer = read_layer(path)
     with Staging([path := path.resolve()], inputs=(), overwrite=True) as staging:
         try:
             with closing(sqlite3.connect(staging.draft(path))) as package, package:
-                _set_reference(package, layer, int(numbers[position]), label or None)
+                _set_reference(package, layer.name, int(layer.numbers[position]), label or None)
         except sqlite3.Error as error:
             raise cannot_write(path, error) from error
         staging.commit()

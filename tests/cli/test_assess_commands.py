@@ -205,3 +205,20 @@ def test_a_plain_mask_without_change_has_a_share_but_no_area(tmp_path):
 
 def test_one_kind_of_evidence_is_required(mask):
     assert run(assess, mask).exit_code == run(assess, mask, "--reference", mask, "--samples", mask).exit_code == 2
+
+
+@pytest.mark.parametrize(("name", "kind"), [("p.gpkg", "MultiPoint"), ("p.json", "Point"), ("p.shp", "Point")])
+def test_points_as_a_gis_saves_them_give_the_table_s_result(mask, name, kind):
+    expected, rows = said(assess, mask, "--samples", labelled(mask)), drawn(mask)
+    points = shapely.points([[float(row["x"]), float(row["y"])] for row in rows])
+    pyogrio.raw.write(
+        path := mask.with_name(name),
+        shapely.to_wkb(points if kind == "Point" else shapely.multipoints(points[:, None])),
+        [under(TRUTH, rows), np.full(len(rows), "forêt", object)],
+        ["Reference", "remark"],
+        crs="EPSG:3035",
+        geometry_type=kind,
+        **{"p.shp": {"encoding": "cp1252"}, "p.json": {"driver": "GeoJSON"}}.get(name, {}),
+    )
+    path.with_suffix(".cpg").write_text("UTF-8")  # which is not true of the remarks
+    assert said(assess, mask, "--samples", path)["overall_accuracy"] == expected["overall_accuracy"]

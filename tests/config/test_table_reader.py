@@ -29,7 +29,8 @@ def test_a_table_as_it_is_saved(tmp_path, form):
         (b"name,file,Name\n", "t.csv:1: the column 'name' appears twice"),
         (b"name,file\na,b\nc,1,5\n", "t.csv:3: this row has more cells"),
         (b'name,file\na,"b\nc,d\n', "t.csv:2: this row is not valid CSV"),
-        (b"PK\3\4\0\0\x81", "t.csv:1: this is not UTF-8"),
+        (b"\0\0\x81", "t.csv:1: this is not UTF-8"),
+        (b"PK\3\4\0\0\x81", "t.csv:1: this is a workbook"),
     ],
 )
 def test_a_fault_is_named_with_its_line(tmp_path, data, message):

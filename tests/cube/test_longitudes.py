@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 
 import numpy as np
 import pyogrio.raw
@@ -48,7 +49,7 @@ def test_an_area_across_180_degrees_is_whole(tmp_path, west, form, crs):
     )
 
 
-@pytest.mark.parametrize("shape", [HALVES, shapely.box(179.95, -16.85, 180.05, -16.75)])
+@pytest.mark.parametrize("shape", [HALVES, *(shapely.box(179.95, -16.85, east, -16.75) for east in (180.05, -179.95))])
 def test_an_area_across_180_degrees_is_whole_on_a_projected_grid(tmp_path, shape):
     x, y = Transformer.from_crs(4326, 32760, always_xy=True).transform(179.9, -16.72)
     path = write(tmp_path / "a.tif", VALUES, crs="EPSG:32760", transform=from_origin(x, y, 100, 100))
@@ -117,6 +118,19 @@ def test_an_area_in_a_zipped_folder(tmp_path, inside):
     (tmp_path / "zipped/__MACOSX/._a.shp").write_bytes(b"\0\5\26\7")
     archive = shutil.make_archive(tmp_path / "area", "zip", tmp_path / "zipped")
     assert seen(write(tmp_path / "a.tif", VALUES), archive) == 30 * 40
+
+
+def test_an_area_in_a_folder_that_powershell_zipped(tmp_path):
+    layer(tmp_path / "area/a.shp", shapely.box(WEST, NORTH - 300, WEST + 400, NORTH), CRS)
+    with zipfile.ZipFile(tmp_path / "area.zip", "w") as archive:
+        for part in (tmp_path / "area").iterdir():
+            archive.write(part, f"area\\{part.name}")
+    assert seen(write(tmp_path / "a.tif", VALUES), tmp_path / "area.zip") == 30 * 40
+
+
+def test_a_belt_around_the_world_is_not_read_as_the_gap_between_its_ends(tmp_path):
+    belt = layer(tmp_path / "tropics.gpkg", shapely.box(-179.9, -23.5, 179.9, 23.5))
+    assert seen(in_degrees(tmp_path / "a.tif", 30), belt) == VALUES.size
 
 
 def test_a_zipped_folder_of_two_areas_needs_a_choice(tmp_path):

@@ -116,6 +116,15 @@ def test_replacing_the_polygons_keeps_the_other_layers_of_a_geopackage(run, tmp_
     assert pyogrio.raw.read(package, layer="change")[3][0].sum() == pytest.approx(summary.changed_area_m2)
 
 
+@pytest.mark.parametrize("name", ["change", "Change"])
+def test_the_analyst_s_own_layer_of_that_name_is_never_replaced(run, tmp_path, name):
+    (package := tmp_path / "out/p.gpkg").parent.mkdir()
+    pyogrio.raw.write(package, None, [np.array([7])], ["mine"], layer=name)
+    with pytest.raises(geochange.OutputError, match=f"a layer named {name} that geochange did not write"):
+        run(True, polygons="p.gpkg")
+    assert pyogrio.raw.read(package, layer=name)[3][0].tolist() == [7]
+
+
 def test_a_geopackage_that_is_edited_during_the_run_is_not_replaced(run, tmp_path, monkeypatch):
     run(polygons="p.gpkg")
     monkeypatch.setattr(job, "mark", lambda *_: add_fieldwork(tmp_path / "out/p.gpkg"))

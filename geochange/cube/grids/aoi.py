@@ -80,7 +80,7 @@ def _read(aoi: str | Box, grid: Grid) -> tuple[str, shapely.Geometry, str | None
     """Its label, its shape and its CRS."""
     if isinstance(aoi, Box):
         return f"The box {list(aoi.bounds)}", *_box(aoi, grid)
-    features = read_features(aoi, "the area of interest")
+    features, _ = read_features(aoi, "the area of interest")
     return features.label, shapely.union_all(features.polygons), features.crs
 
 

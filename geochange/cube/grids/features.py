@@ -1,26 +1,23 @@
-"""The polygons of a vector file, each with its fields, and their place on a grid."""
+"""The polygons of a vector file, and their place on a grid."""
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
-from rasterio.crs import CRS
 from rasterio.features import rasterize
 
 from geochange.config.secrets import redact
 from geochange.core.pixels import Flags
+from geochange.cube.grids.longitudes import TURN, is_in_degrees
 from geochange.errors import InputError
 from geochange.grid import Grid, Window
-from geochange.sources.aliases import alias
 from geochange.sources.gdal import applied
-from geochange.sources.vectors import LAYER, vector_in
+from geochange.sources.vectors import LAYER, Layer, VectorFile
 
 Shapes = NDArray[np.object_]
 
@@ -30,23 +27,17 @@ _NUDGE = np.array([1.0e-6, 1.7e-6])
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """`polygons` are single and valid; `owners` gives the row of `fields` of each. `crs` is WKT."""
+    """`polygons` are single and valid; `owners` gives the position of the feature of each. `crs` is WKT."""
 
     label: str
     polygons: Shapes
     owners: NDArray[np.intp]
-    fields: dict[str, NDArray[Any]]
     crs: str | None
 
-    def texts(self, field: str) -> list[str] | None:
-        """A field, in any letter case, as it reads in a GIS; empty where it is null. None if there is no such field."""
-        found = [name for name in self.fields if name.casefold() == field.casefold()]
-        if not found:
-            return None
-        values = self.fields[field if field in found else found[0]].tolist()
-        # A whole number comes as a float if any in its field is null.
-        whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in values)
-        return ["" if value is None or value != value else str(value).strip() for value in whole]
+    @classmethod
+    def of(cls, layer: Layer, label: str) -> Features:
+        shapes = _unwrapped(layer.shapes) if is_in_degrees(layer.crs) else layer.shapes
+        return cls(label, *polygons_in(shapes), layer.crs)
 
 
 def refuse_unplaceable(label: str, crs: str | None, grid: Grid, what: str) -> None:
@@ -55,34 +46,28 @@ def refuse_unplaceable(label: str, crs: str | None, grid: Grid, what: str) -> No
         raise InputError(f"{lacking}, so {what} cannot be placed. Restore the missing CRS (.prj).")
 
 
-def read_features(name: str, purpose: str, *, with_fields: bool = False) -> Features:
-    """`purpose` names the file in errors, such as 'the zones'."""
-    import pyogrio
-    import pyogrio.raw
-
-    path, _, layer = name.partition(LAYER)
-    inner, columns = alias(vector_in(path, layer)), None if with_fields else list[str]()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            layers = [layer] if layer else _area_layers(pyogrio.list_layers(inner))
-            if len(layers) > 1:
-                names = ", ".join(layers)
-                raise InputError(redact(f"{path} has several layers ({names}). Choose one: {path}{LAYER}{layers[0]}"))
-            meta, _, shapes, values = pyogrio.raw.read(
-                inner, layer=layers[0] if layers else 0, columns=columns, force_2d=True, datetime_as_string=True
-            )
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeDecodeError) as error:
-        raise InputError(redact(f"Cannot read {purpose} {path}: {error}")) from None
-    polygons, owners = polygons_in(shapely.from_wkb([] if shapes is None else shapes, on_invalid="ignore"))
-    if not polygons.size:
-        raise InputError(f"{redact(path)} holds no polygon, so it cannot give {purpose}. Buffer points or lines.")
-    with applied({}):
-        crs = str(CRS.from_user_input(meta["crs"]).to_wkt()) if meta["crs"] else None
-    return Features(redact(name), polygons, owners, dict(zip(meta["fields"], values, strict=True)), crs)
+def read_features(name: str, purpose: str, field: str = "") -> tuple[Features, Layer]:
+    """The polygons of a file's one layer of areas, and that layer with `field`. `purpose` is as in `VectorFile`."""
+    file = VectorFile(name, purpose)
+    layers = [layer for layer, kind in file.layers.items() if not any(word in kind for word in ("Point", "Line"))]
+    if len(layers) > 1:
+        names = ", ".join(layers)
+        raise InputError(f"{file.label} has several layers ({names}). Choose one: {file.label}{LAYER}{layers[0]}")
+    if layers and (features := Features.of(layer := file.read(layers[0], field), redact(name))).polygons.size:
+        return features, layer
+    raise InputError(f"{file.label} holds no polygon, so it cannot give {purpose}. Buffer points or lines.")
 
 
-def _area_layers(layers: np.ndarray) -> list[str]:
-    return [name for name, kind in layers if kind and not any(word in kind for word in ("Point", "Line"))]
+def _unwrapped(shapes: Shapes) -> Shapes:
+    """A ring that steps from 179 to -179 degrees crosses the antimeridian, unless it is tall enough to be a belt."""
+    west, south, east, north = shapely.bounds(shapes).T
+    shapes = shapes.copy()
+    for position in np.flatnonzero((east - west > 0.75 * TURN) & (north - south < 30)):
+        rings = shapely.get_rings(shapely.get_parts(shapes[position]))
+        steps = np.abs([step for ring in rings for step in np.diff(shapely.get_coordinates(ring)[:, 0])])
+        if ((steps > 0.75 * TURN) & (steps < TURN - 1e-3)).any():
+            shapes[position] = shapely.transform(shapes[position], lambda xy: np.c_[xy[:, 0] % TURN, xy[:, 1]])
+    return shapes
 
 
 def polygons_in(shapes: Shapes) -> tuple[Shapes, NDArray[np.intp]]:

@@ -36,16 +36,16 @@ class ZoneMap:
 
     @classmethod
     def of(cls, zones: Zones, grid: Grid) -> ZoneMap:
-        features = read_features(zones.path, "the zones", with_fields=True)
-        texts = features.texts(zones.field or "name")
+        features, layer = read_features(zones.path, "the zones", zones.field or "name")
+        texts = layer.texts
         if texts is None and zones.field:
-            advice = suggest(zones.field, features.fields) if features.fields else "It has no fields."
+            advice = suggest(zones.field, layer.fields) if layer.fields else "It has no fields."
             raise InputError(f"zones: {features.label} has no field named {zones.field}. {advice}")
         rows = features.owners.tolist()
         named = [(texts and texts[row]) or f"feature {row + 1}" for row in rows]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(named))}
         owners = np.array([numbers[name] for name in named], np.intp)
-        merged = Features(features.label, features.polygons, owners, {}, features.crs)
+        merged = Features(features.label, features.polygons, owners, features.crs)
 
         placed, whole = placed_each(merged, grid), shapely.box(0, 0, grid.width, grid.height)
         is_cut = np.ones(len(numbers), bool)

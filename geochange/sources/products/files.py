@@ -29,7 +29,7 @@ def archive_members(archive: Path) -> tuple[str, ...]:
     with reading(archive):
         if _is_zip(archive):
             with zipfile.ZipFile(archive) as zipped:
-                return tuple(zipped.namelist())
+                return tuple(name.replace("\\", "/") for name in zipped.namelist())  # as PowerShell zips a folder
         with tarfile.open(archive) as tarred:
             return tuple(member.name for member in tarred if member.isfile())
 
@@ -76,7 +76,8 @@ class ProductFiles:
                 with self.local.open("rb") as plain:
                     return plain.read(_MAX_METADATA_BYTES)
             if _is_zip(self.local):
-                with zipfile.ZipFile(self.local) as zipped, zipped.open(self.member) as packed:
+                place = self.members.index(self.member)
+                with zipfile.ZipFile(self.local) as zipped, zipped.open(zipped.infolist()[place]) as packed:
                     return packed.read(_MAX_METADATA_BYTES)
             with tarfile.open(self.local) as tarred:
                 stored = tarred.extractfile(self.member)
