@@ -3,8 +3,25 @@
 import numpy as np
 import pytest
 from detecting import run, window
-from landscapes import ASH, CLOUD, CROP, FOREST, NAMES, SILT, SNOW, SOIL, WATER, covered, disc, landscape, seen, shaded
-from scenes import kappa, radar
+from landscapes import (
+    ASH,
+    CLOUD,
+    CROP,
+    FOREST,
+    NAMES,
+    SHAPE,
+    SILT,
+    SNOW,
+    SOIL,
+    TOWN,
+    WATER,
+    covered,
+    disc,
+    landscape,
+    seen,
+    shaded,
+)
+from scenes import kappa, radar, texture
 
 PLACES = {
     name: disc(row, col, 24)
@@ -15,6 +32,8 @@ PLACES = {
     }.items()
 }  # fmt: skip
 HAY = np.array([650, 1000, 1250, 3100, 3300, 1900])[:, None, None]
+CONIFERS, WEEDS = np.array([[150, 250, 120, 2000, 800, 350], [350, 700, 550, 3800, 2500, 1250]])[..., None, None]
+MARSH, SODDEN = 0.6 * WATER + 0.4 * FOREST, np.array([400, 560, 560, 850, 800, 500])[:, None, None]
 STORED = {"x10000": lambda x: x, "0-1": lambda x: x / 1e4, "8-bit": lambda x: (x / 30).round().clip(0, 255)}
 
 
@@ -100,11 +119,61 @@ def test_a_narrow_river_inside_a_radar_flood_is_unchanged():
 
 
 def test_a_felled_wood_is_vegetation_loss_even_after_weeds_made_it_green():
-    conifers, weeds = np.array([[150, 250, 120, 2000, 800, 350], [350, 700, 550, 3800, 2500, 1250]])[..., None, None]
-    ground, where = landscape(covers=(conifers, CROP)), disc(100, 120, 50)
-    before = covered(ground, conifers, where)
-    found = run(*seen(before, covered(before, weeds, where)), target="vegetation_loss", bands=NAMES)
+    ground, where = landscape(covers=(CONIFERS, CROP)), disc(100, 120, 50)
+    before = covered(ground, CONIFERS, where)
+    found = run(*seen(before, covered(before, WEEDS, where)), target="vegetation_loss", bands=NAMES)
     assert kappa(found.mask, where) > 0.95
+
+
+@pytest.mark.parametrize("bands", [4, 6])
+@pytest.mark.parametrize("browned", [0.3, 0.6])
+def test_a_drought_is_no_vegetation_loss_but_a_clearing_in_it_is(browned, bands):
+    bare, regrown = disc(60, 60, 22), disc(170, 200, 22)
+    before = covered(landscape(covers=(FOREST, CROP)), CONIFERS, regrown)
+    felled = covered(before, WEEDS, regrown)
+    dried = felled + (HAY - felled) * (browned * (1 + 0.25 * texture(np.random.default_rng(4), SHAPE, 10))).clip(0, 1)
+    dates = (date[:bands] for date in seen(before, covered(dried, SOIL, bare)))
+    mask = run(*dates, target="vegetation_loss", bands=NAMES[:bands]).mask == 1
+    assert mask[~bare & ~regrown].mean() < 0.01
+    assert mask[bare].mean() > 0.95
+    assert mask[regrown].mean() > 0.9 or bands == 4  # only the short wave tells weeds from trees
+
+
+def test_a_town_lost_no_vegetation_when_the_land_around_it_greened():
+    ground, town = landscape(covers=(FOREST, CROP)), disc(100, 120, 50)
+    dates = (covered(land, 0.8 * TOWN + 0.2 * CROP, town) for land in (0.6 * ground + 0.4 * HAY, ground))
+    assert not run(*seen(*dates), target="vegetation_loss", bands=NAMES).mask.any()
+
+
+@pytest.mark.parametrize(
+    ("was", "now"), [(TOWN, TOWN), (MARSH, MARSH), (0.4 * WATER + 60, SILT)], ids=["town", "marsh", "silted lake"]
+)
+def test_ground_that_looks_wetter_than_a_forest_is_no_flood_unless_it_became_water(was, now):
+    ground, where = landscape(covers=(FOREST, FOREST * 1.2)), disc(100, 120, 40)
+    dates = seen(covered(ground, was, where), covered(ground, now, where))
+    assert not run(*dates, target="flood", bands=NAMES).mask.any()
+
+
+def test_a_lake_that_a_cloud_hid_before_is_no_flood():
+    lake = disc(100, 120, 30)
+    ground = covered(landscape(covers=(FOREST, CROP)), WATER, lake)
+    dates = seen(covered(ground, CLOUD, disc(100, 120, 45), blur=2), ground)
+    assert (run(*dates, target="flood", bands=NAMES).mask[lake] == 255).all()
+
+
+def test_a_flood_ends_where_sodden_ground_begins_and_muddy_water_beside_clear_belongs_to_it():
+    ground, flood = landscape(covers=(FOREST, CROP)), disc(100, 120, 40)
+    later = covered(covered(ground, 0.8 * SODDEN + 0.2 * WATER, disc(100, 120, 43)), SILT, flood)
+    mask = run(*seen(ground, covered(later, WATER, disc(100, 120, 20))), target="flood", bands=NAMES).mask
+    assert mask[flood].all()
+    assert mask[~flood].sum() < 0.03 * flood.sum()
+
+
+def test_a_flood_on_a_small_island_scores_as_it_does_inland():
+    land, flood = landscape(covers=(FOREST, CROP)), disc(100, 120, 20)
+    grounds = land, covered(land, WATER, ~disc(100, 120, 50))
+    inland, island = (run(*seen(x, covered(x, MARSH, flood)), target="flood", bands=NAMES).image for x in grounds)
+    assert np.median(island[flood]) == pytest.approx(np.median(inland[flood]), abs=0.1)
 
 
 def test_radar_finds_a_clearing_that_only_the_cross_polarisation_shows():

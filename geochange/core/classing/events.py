@@ -32,5 +32,5 @@ def learn(sample: Sequence[Pixels], recipe: Recipe, difference: Difference) -> L
         return Breaks.severity(difference)
     if recipe.target == "flood":
         halo = SPECKLE_REACH if recipe.sar else 0
-        return Waters((_FLOOD, _PERMANENT_WATER), halo, is_permanent=permanent_water(sample, recipe))
+        return Waters((_FLOOD, _PERMANENT_WATER), halo, is_permanent=permanent_water(sample, recipe, difference))
     return Labeller((_VEGETATION_LOSS,))

@@ -9,6 +9,7 @@ within the bounds that season and haze explain.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -20,13 +21,23 @@ from geochange.core.clouds import SNOW, Clouds
 from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan, nan_as_zero
 from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST
-from geochange.core.pixels import Bytes, Floats, Pixels
+from geochange.core.pixels import Bytes, Flags, Floats, Pixels
 from geochange.core.points import Points
 from geochange.core.recipe import Recipe
 from geochange.core.survey import survey
 
+DRY_LAND = 0.7  # the quantile of the earlier date that stands for it
 _PEAK_WIDTH = 0.15  # of the kernel that finds the commonest score, in units
 _ONE_KIND = replace(NOISE_UNITS, plain=2 * STRONGEST)  # no other kind of change can hide it, so all values are fitted
+
+
+def commonest(values: Floats, bounds: tuple[float, float], width: float) -> float:
+    """The peak, within `bounds`, of the values' density under a Gaussian kernel of that `width`."""
+    levels = np.linspace(*bounds, 41)
+    near = np.exp(-np.square((values[:, None] - levels) / width) / 2)
+    # The trace at 0 decides only where no ground comes near the bounds. Of two rival peaks, neither wins outright.
+    density = near.sum(axis=0) + 1e-3 * (len(values) + 1) * np.exp(-np.square(levels / width) / 2)
+    return float(np.average(levels, weights=(density / density.max()) ** 8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +61,13 @@ class Score(ABC):
     def level(self, points: Points) -> float:
         with np.errstate(all="ignore"):
             scores = np.nan_to_num(self(*np.split(points.means.astype(np.float32), 2)))
-        levels = np.linspace(*self.drift, 41)
-        near = np.exp(-np.square((scores[:, None] - levels) / (_PEAK_WIDTH * self.unit)) / 2)
-        # The trace at 0 decides only where no ground comes near the bounds. Of two rival peaks, neither wins outright.
-        density = near.mean(axis=0) + 1e-3 * np.exp(-np.square(levels / (_PEAK_WIDTH * self.unit)) / 2)
-        return float(np.average(levels, weights=(density / density.max()) ** 8))
+        return commonest(scores, self.drift, _PEAK_WIDTH * self.unit)
 
 
 class OpticalScore(Score):
-    shows_through: ClassVar[float] = STRONGEST
-    """The magnitude that no cloud or shadow can reach, so that a pixel above it is seen."""
+    def shows_through(self, pixels: Pixels, magnitude: Floats) -> Flags | None:
+        """The pixels that look like the event as no cloud or shadow can, and so are seen."""
+        return None
 
     @abstractmethod
     def index(self, date: Floats) -> Floats:
@@ -73,7 +81,7 @@ class OpticalEvent(Difference):
     clouds: Clouds | None
 
     @classmethod
-    def fitted(cls, score: OpticalScore, points: Points, recipe: Recipe) -> OpticalEvent:
+    def fitted(cls, score: OpticalScore, points: Points, recipe: Recipe) -> Self:
         clouds = survey(points, recipe).clouds if recipe.find_clouds else None
         level = score.level(points) if recipe.normalize else 0.0
         return cls(score, level, clouds, halo=optical.HALO, scale=_ONE_KIND, facts={"level": level})
@@ -83,7 +91,8 @@ class OpticalEvent(Difference):
         if not self.clouds:
             return missing_as_nan(magnitude[None], pixels.valid)
         flags = self.clouds.flags(pixels.values)
-        flags[magnitude > self.score.shows_through] &= SNOW
+        if (is_seen := self.score.shows_through(pixels, magnitude)) is not None:
+            flags[is_seen] &= SNOW
         return missing_as_nan(np.stack([magnitude, flags]), pixels.valid)
 
     def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:
@@ -95,22 +104,33 @@ class OpticalEvent(Difference):
 
 @dataclass(frozen=True, eq=False)
 class RadarEvent(Difference):
+    """`land` is the backscatter of dry land in decibels, as a mean of the polarisations. The score is made from it."""
+
     score: Score
     level: float
     backscatter: Backscatter
+    land: float
 
     @classmethod
-    def fitted(cls, score: Score, backscatter: Backscatter, points: Points, recipe: Recipe) -> Self:
+    def fitted(cls, score_for: Callable[[float], Score], sample: Sequence[Pixels], recipe: Recipe) -> Self:
+        assert recipe.sar
+        backscatter = Backscatter.of(sample, recipe.sar)
+        points = backscatter.points(sample)
+        land = float(np.quantile(points.values[: points.bands_before].mean(axis=0), DRY_LAND))
+        score = score_for(land)
         level, halo = score.level(points) if recipe.normalize else 0.0, surroundings.HALO + SPECKLE_HALO
-        return cls(score, level, backscatter, halo=halo, scale=_ONE_KIND, facts={"level": level})
+        return cls(score, level, backscatter, land, halo=halo, scale=_ONE_KIND, facts={"level": level})
 
     def planes(self, pixels: Pixels) -> Floats:
         return missing_as_nan(self.backscatter.amplitude(pixels.values), pixels.valid)
 
     def image(self, planes: Floats) -> tuple[Floats, None]:
         valid = nan_as_zero(planes)
-        magnitude = self.score.magnitude(self.backscatter.despeckled(planes, valid), self.level)
+        magnitude = self.magnitude(planes, valid)
         return missing_as_nan(surroundings.with_surroundings(magnitude, valid, is_smooth=True), valid), None
+
+    def magnitude(self, amplitudes: Floats, valid: Flags) -> Floats:
+        return self.score.magnitude(self.backscatter.despeckled(amplitudes, valid), self.level)
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.backscatter.delta(pixels)
