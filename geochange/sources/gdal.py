@@ -150,6 +150,8 @@ def _explain(path: str, stage: str, error: BaseException) -> str:
     is_plain_path = not path.startswith("/vsi") and (Path(path).is_absolute() or ":" not in path)
     if "Range downloading" in str(error):
         fix = "Download the file, and give its local path."
+    elif "Unsupported codec" in str(error):
+        fix = "This GDAL cannot read such a Zarr store. Save it with zarr_format=2, or open it with xarray."
     elif is_remote(path) and stage == "read":
         fix = "The server stopped answering or refused part of the file, or the file is damaged. Try again."
     elif is_remote(path):

@@ -14,7 +14,7 @@ from geochange.sources.raster import SeveralRasters
 from geochange.sources.scene import variables_as_bands
 
 _CONTAINER = re.compile(r"^(netcdf|zarr):|\.(nc4?|zarr)/?$", re.IGNORECASE)
-_STEP = re.compile(r"NETCDF_DIM_(\w+)|DIM_(\w+)_VALUE")
+_STEP = re.compile(r"NETCDF_DIM_(\w+)|DIM_(\w+)_(?:VALUE|INDEX)")
 _UNITS = re.compile(r"(\w+?)s? since (\d+)-(\d+)-(\d+)(?:[T ](\d+):(\d+)(?::(\d+))?)?")
 _SECONDS = {
     "day": 86400, "hour": 3600, "minute": 60, "second": 1, "millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9
@@ -59,10 +59,11 @@ def _times(name: str) -> list[dt.datetime]:
     with opened(name, current_settings()) as dataset:
         whole, bands = dataset.tags(), [dataset.tags(number) for number in dataset.indexes]
     axes = {key: found[1] or found[2] for key in (bands[0] if bands else ()) if (found := _STEP.fullmatch(key))}
-    for key, axis in axes.items():
+    names = dict.fromkeys(axes.values())  # one whose labels are text, as the names of bands are, has an index alone
+    for key, axis in ((key, axis) for key, axis in axes.items() if not key.endswith("_INDEX")):
         if units := _UNITS.match(whole.get(f"{axis}#units") or bands[0].get(f"DIM_{axis}_UNIT") or ""):
-            if len({band[key] for band in bands}) < len(bands) and len(axes) > 1:
-                raise InputError(f"{redact(name)} has the axes {', '.join(axes.values())}. Open it with xarray.")
+            if len({band[key] for band in bands}) < len(bands) and len(names) > 1:
+                raise InputError(f"{redact(name)} has the axes {', '.join(names)}. Open it with xarray.")
             return [_time(float(band[key]), units, whole, axis, name) for band in bands]
     return []
 

@@ -188,6 +188,15 @@ def test_a_file_with_a_time_axis(tmp_path, variables, ending):
     assert path in plan.local_inputs or plan.fingerprint is None
 
 
+def test_the_bands_of_a_cube_are_not_taken_for_its_scenes(tmp_path):
+    time = xr.Variable("time", [0.0, 4], {"units": "days since 2024-06-01"})
+    cube = xr.Dataset({"values": (("time", "band", "y", "x"), np.ones((2, 3, 20, 20), "int16"))}, {"time": time})
+    cube.to_netcdf(tmp_path / "cube.nc", engine="scipy")
+    to_zarr(tmp_path / "cube.nc", path := tmp_path / "cube.zarr")
+    with pytest.raises(geochange.InputError, match="has the axes time, band"):
+        geochange.open_pair(path, path)
+
+
 def to_zarr(netcdf, folder):
     """Version 2 of the format, with one plain chunk for each variable, as xarray lays it out."""
     folder.mkdir()
