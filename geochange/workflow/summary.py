@@ -66,6 +66,8 @@ def summarise(fitted: Fitted, tally: Tally) -> Summary:
         notes.append("The mixture and the threshold were fitted to the whole batch.")
     if decision.verdict == "no_change" and plan.job.difference.direction != "both":
         notes.append(wording.direction_note(plan.job.difference.direction))
+    if plan.job.image:
+        notes += wording.low_tail_notes(measured.histogram)
     if causes["cloud"] > _WORTH_A_NOTE * plan.frame.size and not any(d.has_cloud_layer for d in plan.dates.values()):
         notes.append(
             "Cloud, its shadow or snow was recognised by its colours, and is unseen (find_clouds: false keeps it)."

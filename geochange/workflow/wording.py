@@ -6,6 +6,7 @@ from typing import Any
 from rasterio.crs import CRS
 
 from geochange.config.schema import Job
+from geochange.core.histogram import Histogram
 from geochange.core.shift import Shift
 from geochange.cube.grids.overlap import covered_share
 from geochange.cube.reader import SceneReader
@@ -131,6 +132,13 @@ def direction_note(direction: str) -> str:
         f"Only {'an' if direction == 'increase' else 'a'} {direction} from before to after was looked for. "
         "If you expected change, check the order of the dates, or leave out the direction."
     )
+
+
+def low_tail_notes(histogram: Histogram) -> list[str]:
+    """For a ready-made image whose sign may be the other way round, as that of a burn's `delta` is."""
+    low, middle, high = map(histogram.quantile, (0.01, 0.5, 0.99))
+    note = "Low values stand out more than high ones, which alone are mapped. If low means changed, set image.scale=-1."
+    return [note] if low < 0 and middle - low > 3 * (high - middle) else []
 
 
 def describe_plan(plan: Plan) -> dict[str, Any]:

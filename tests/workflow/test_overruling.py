@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from landscapes import ASH, CROP, FOREST, NAMES, covered, landscape, seen
-from scenes import write
+from scenes import optical, write
 
 import geochange
 
@@ -32,3 +32,12 @@ def test_each_way_out_maps_it(all_burnt, way_out):
 def test_a_threshold_in_index_units_is_pointed_to_delta(all_burnt):
     with pytest.raises(geochange.GeochangeError, match=r"under the noise.*decision\.delta"):
         geochange.detect(*all_burnt, difference={"index": "nbr"}, decision={"threshold": 0.27})
+
+
+def test_a_difference_image_whose_change_is_low_is_pointed_out_and_can_be_turned():
+    scene = optical()
+    image = np.random.default_rng(0).normal(0, 0.03, scene.truth.shape) - 0.5 * scene.truth
+    assert any("image.scale=-1" in note for note in geochange.detect(image=image).summary.notes)
+    turned = geochange.detect(image={"path": image, "scale": -1})
+    assert np.array_equal(turned.mask, scene.truth)
+    assert not any("image.scale" in note for note in turned.summary.notes)
