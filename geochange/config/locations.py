@@ -47,4 +47,6 @@ def with_encoded_query(name: str) -> str:
     address, mark, query = name.partition("?")
     if not re.match(r"(?:/vsi\w+/)*(?:[A-Za-z][\w+.-]+://|/vsicurl)", address):
         return name
+    if re.match(r"(?:/vsi\w+/)*https?://", address):  # an object store's key is encoded by GDAL
+        address = address.strip().replace(" ", "%20")
     return address + mark + re.sub(r'[\s"<>`]', lambda found: quote(found[0]), query.strip())

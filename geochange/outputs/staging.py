@@ -61,7 +61,7 @@ class Staging:
         if target not in self._folders:
             with writing(target), signals_deferred():
                 self._created |= {folder for folder in target.absolute().parents if not folder.exists()}
-                self._folders[target] = ScratchFolder(target.parent)
+                self._folders[target] = ScratchFolder(target.absolute().parent)
             with writing(target):
                 if self._overwrite and (state := packages.start_from(target, self.draft(target))):
                     self._copied[target] = state

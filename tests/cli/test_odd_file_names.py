@@ -47,5 +47,7 @@ def test_inputs_outputs_and_their_folder(tmp_path):
         scenes.read(shutil.copy(folder / f"{ODD}.tif", tmp_path / "m.tif")), scenes.read(plain / "x.tif")
     )
     assert geochange("assess", f"{ODD}.tif", "--reference", f"{ODD}.gpkg", folder=folder)["kappa"] == 1
+    assert "error" not in geochange("sample", f"{ODD}.tif", "-o", "points.gpkg", folder=folder)
+    assert pyogrio.read_info(shutil.copy(folder / "points.gpkg", tmp_path / "p.gpkg"))["features"] > 0
     missing = geochange("detect", f"{ODD}1.tif", f"{ODD}9.tif", "-o", "n.tif", folder=folder)
     assert f"{ODD}9.tif does not exist" in missing["error"]

@@ -54,3 +54,8 @@ def test_a_query_is_encoded_so_that_no_space_splits_its_signature(start):
     name = absolute_source(f'{start}?name="a.tif"&sig=SE CRET%2B', Path())
     assert name == f"{start}?name=%22a.tif%22&sig=SE%20CRET%2B"
     assert redact(f"Cannot open {name}: 404") == f"Cannot open {start}: 404"
+
+
+def test_a_space_in_a_web_address_is_encoded_and_one_in_an_object_s_key_is_left_to_gdal():
+    assert absolute_source("https://h/my scene.tif?sig=1", Path()) == "https://h/my%20scene.tif?sig=1"
+    assert absolute_source("s3://bucket/my scene.tif", Path()) == "s3://bucket/my scene.tif"
