@@ -11,7 +11,7 @@ from geochange.outputs.styles import CHANGE, COLOURS, Legend
 from geochange.results import Preview
 
 _SPECTRUM = ("coastal", "blue", "green", "red", "nir", "swir1", "swir2")
-_NATURAL = (("red", "green", "blue"), ("b04", "b03", "b02"), ("b4", "b3", "b2"), ("sr_b4", "sr_b3", "sr_b2"))
+_NATURAL = (("red", "green", "blue"), ("b4", "b3", "b2"))
 _HATCH = (225, 228, 233)
 _ENOUGH = 100_000  # pixels from which to measure a stretch
 

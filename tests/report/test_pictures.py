@@ -10,7 +10,7 @@ from geochange.results import Preview
     ("bands", "shown"),
     [
         ("nir Red Green Blue", "Red Green Blue"),
-        ("B01 B02 B03 B04 B8A", "B04 B03 B02"),
+        ("B1 B2 B3 B4 B5", "B4 B3 B2"),
         ("red nir swir2", "swir2 nir red"),
         ("nir swir2", "swir2 nir"),
         ("red nir", "red nir"),
