@@ -9,7 +9,8 @@ from geochange.core.pixels import Bytes, Floats
 from geochange.core.texture import Texture
 from geochange.core.validity import Cause
 
-HALO = max(texture.HALO + surroundings.HALO, clouds.HALO)
+HALO_WITHOUT_FLAGS = texture.HALO + surroundings.HALO
+HALO = max(HALO_WITHOUT_FLAGS, clouds.HALO)
 
 
 def optical_image(

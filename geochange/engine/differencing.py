@@ -28,10 +28,6 @@ _BLANK = int(Cause.MISSING) + ON_EVERY_DATE
 BLANK_CODE = MISSING_CODE + _BLANK
 PLANES, CAUSES, CODES, LABELS = "planes", "causes", "codes", "labels"
 
-# The second part's cells begin this far before the first's. A block's halo then lies in blocks that were read before
-# it, so that it can be finished at once, and only strips wait for the next row. A wider halo takes a multiple.
-_LEAD = 32
-
 
 @dataclass(frozen=True)
 class Counted:
@@ -55,7 +51,12 @@ class Differencer:
 
     @property
     def _led(self) -> Tiling:
-        return replace(self.tiling, lead=_LEAD * -(-self.difference.halo // _LEAD))
+        """The second part's cells begin a halo before the first's.
+
+        A block's halo then lies in blocks that were read before it, so that it can be finished at once, and only strips
+        wait for the next row.
+        """
+        return replace(self.tiling, lead=self.difference.halo)
 
     def tasks(self, readings: list[Reading], keep: bool) -> tuple[list[Task], Blocks]:
         """Every task of the pass, in order, and the image that they leave. `readings` are of the tiling's blocks."""
