@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from geochange.core.pixels import Flags, Floats
 
@@ -30,6 +31,27 @@ def nan_as_zero(planes: Floats) -> Flags:
     return valid
 
 
+def halved(image: NDArray[Any]) -> NDArray[Any]:
+    """The mean of each 2 x 2 pixels. A wide mean of those is nearly that of the image, at a quarter of the cost.
+
+    Windows of a scene agree on the result if they begin on even rows and columns.
+    """
+    height, width = image.shape
+    if height % 2 or width % 2:
+        image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+def doubled(image: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Back from `halved` to an image of that shape, by linear interpolation."""
+    return cv2.resize(image, None, fx=2, fy=2)[: shape[0], : shape[1]]
+
+
+def halved_reach(radius: int) -> int:
+    """How far a filter of that radius reaches, between `halved` and `doubled`."""
+    return 2 * radius + 2
+
+
 class Smoother:
     """Weighted means over the valid pixels of one window. Missing pixels must hold finite values."""
 
@@ -43,6 +65,11 @@ class Smoother:
     def square(self, image: Floats, radius: int) -> Floats:
         size = 2 * radius + 1
         return self._mean(image, lambda layer: cv2.blur(layer, (size, size)))
+
+    def wide(self, image: Floats, radius: int) -> Floats:
+        """A square at half the resolution, in which `radius` is counted."""
+        size = 2 * radius + 1
+        return self._mean(image, lambda layer: doubled(cv2.blur(halved(layer), (size, size)), layer.shape))
 
     def _mean(self, image: Floats, blur: Callable[[Floats], Any]) -> Floats:
         mean: Floats = blur(image if self._weight is None else image * self._weight)

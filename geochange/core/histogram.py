@@ -20,7 +20,6 @@ Counts = NDArray[np.int64]
 
 BINS = 1 << 16
 _FARTHEST = np.uint32(0x7F7F0000).view(np.float32)  # the largest finite code
-_RUN = 1 << 16  # pixels that stay in the processor's cache from one step to the next
 _EXACT_COUNT = 1 << 24  # OpenCV returns its counts as float32
 
 
@@ -34,22 +33,15 @@ def centre_of(values: ArrayLike) -> float:
 
 def encode(image: NDArray[Any], centre: float) -> Codes:
     """The nearest code to each value. NaN stays missing; a value too far away gets the farthest code."""
-    flat = image.reshape(-1)
-    exact_type = np.result_type(flat.dtype, np.float32)
-    codes = np.empty(flat.size, np.uint16)
-    scratch = np.empty(min(_RUN, flat.size), np.float32)
+    distance = np.empty(image.shape, np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, flat.size, _RUN):
-            run = flat[start : start + _RUN]
-            distance = scratch[: run.size]
-            np.subtract(run, centre, out=distance, dtype=exact_type)
-            distance.clip(-_FARTHEST, _FARTHEST, out=distance)
-            cv2.patchNaNs(distance, np.nan)  # rounding would carry some NaN bit patterns over into zero
-            bits = distance.view(np.uint32)
-            bits += 0x8000
-            bits >>= 16
-            codes[start : start + _RUN] = bits
-    return codes.reshape(image.shape)
+        np.subtract(image, centre, out=distance, dtype=np.result_type(image.dtype, np.float32))
+    distance.clip(-_FARTHEST, _FARTHEST, out=distance)
+    cv2.patchNaNs(distance.reshape(-1), np.nan)  # rounding would carry some NaN bit patterns over into zero
+    bits = distance.view(np.uint32)
+    bits += 0x8000
+    bits >>= 16
+    return bits.astype(np.uint16)
 
 
 def decode(codes: Codes, centre: float) -> NDArray[np.float32]:

@@ -8,20 +8,20 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from geochange.core.filters import doubled, halved, halved_reach
 from geochange.core.linear import TINY, Doubles, Linear
 from geochange.core.pixels import Flags, Floats
 from geochange.core.points import Points
 
-_RADIUS = 4  # of the square in which texture is measured
+_RADIUS = 2  # of the square in which texture is measured, in pairs of pixels
 _SOFTENING = 0.3  # of the scene's mean texture, so that on smooth ground the ratio is not noise
 _USUAL_RATIO = 1.3  # between the dates, on unchanged ground
 _POWER = 0.35  # of the ratio, in a pair whose pixels agree in nothing
 _FLAT = 1e-3  # a band or a scene that varies less than this, relatively, has no texture to tell
 _STEPS, _LOG_STEPS = 24, 64  # of a byte, for the scene's mean texture and for a factor of e
-_DETAIL = np.pad([[1]], 1) - np.full((3, 3), 1 / 9)
 _LOGARITHMS = np.round(_LOG_STEPS * np.log1p(np.arange(256) / (_SOFTENING * _STEPS))).astype(np.uint8)
 
-HALO = _RADIUS + 1
+HALO = halved_reach(_RADIUS) + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,12 @@ class Texture:
         inner = None if valid.all() else cv2.erode(valid.view(np.uint8), np.ones((3, 3), np.uint8))
         means = []
         for grey in greys:
-            detail = cv2.convertScaleAbs(cv2.filter2D(grey, -1, _DETAIL), alpha=_STEPS)
+            smooth = cv2.blur(grey, (3, 3))
+            detail = cv2.convertScaleAbs(cv2.subtract(grey, smooth, smooth), alpha=_STEPS)
             if inner is not None:
                 detail *= inner
-            means.append(cv2.blur(detail, (2 * _RADIUS + 1,) * 2))
-        return np.asarray(cv2.LUT(cv2.merge(means).view(np.uint16), _factors(self.power)), np.float32)
+            means.append(cv2.blur(halved(detail), (2 * _RADIUS + 1,) * 2))
+        return doubled(cv2.LUT(cv2.merge(means).view(np.uint16)[..., 0], _factors(self.power)), valid.shape)
 
 
 @lru_cache(maxsize=8)

@@ -5,7 +5,7 @@ Halos are taken from the planes between the two parts, so no block needs its nei
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -51,12 +51,12 @@ class Differencer:
 
     @property
     def _led(self) -> Tiling:
-        """The second part's cells begin a halo before the first's.
+        """The second part's cells are square, so that less of them is halo, and begin a halo before the first's.
 
         A block's halo then lies in blocks that were read before it, so that it can be finished at once, and only strips
         wait for the next row.
         """
-        return replace(self.tiling, lead=self.difference.halo)
+        return self.tiling.squared(lead=self.difference.halo)
 
     def tasks(self, readings: list[Reading], keep: bool) -> tuple[list[Task], Blocks]:
         """Every task of the pass, in order, and the image that they leave. `readings` are of the tiling's blocks."""
@@ -103,7 +103,7 @@ class Differencer:
             wider, filled = self._wider(cell), filled + cell.size
             if (planes := held.assembled(PLANES, wider, np.nan)) is not None:
                 image, set_aside = self.difference.image(planes)
-                codes[0] = encode(image, self.centre)[cell.within(wider)]
+                codes[0] = encode(image[cell.within(wider)], self.centre)
             for causes in (None if set_aside is None else set_aside[cell.within(wider)], unseen):
                 if causes is not None:
                     np.copyto(codes, causes + np.uint16(MISSING_CODE), where=causes > 0)

@@ -19,7 +19,7 @@ from geochange.config.schema import Compute
 from geochange.cube.pieces import Pieces
 from geochange.engine.progress import Observer
 from geochange.engine.scratch import Scratch, has_room
-from geochange.engine.tasks import CUT, Graph, Task, Work, single_threaded
+from geochange.engine.tasks import CUT, Graph, Task, Work, kept_here, single_threaded
 from geochange.errors import GeochangeError
 from geochange.sources.gdal import more_block_cache
 
@@ -93,21 +93,26 @@ class Threads(Runner):
                 if task.keep and can_keep:
                     result = for_later.hold(result)
                     task.kept = Pieces(result.pieces)
+                if task in wanted:  # here, since each further task costs the threads a wait for one another
+                    with turn:
+                        consume(result.facts)
+                if task not in needed:
+                    return Pieces()
                 return for_now.hold(result) if task.name == CUT or task.waits else result
 
             return work
-
-        def in_turn(result: Pieces) -> None:
-            with turn:
-                consume(result.facts)
 
         def in_order(_graph: Any, state: dict[str, Any]) -> None:
             """dask's own order may follow a column or a diagonal, and hold whole blocks all along it."""
             positions = {key: position for position, key in enumerate(graph.dask)}
             state["ready"].sort(key=positions.__getitem__, reverse=True)
 
-        graph = Graph(wrap=wrap)
-        keys = [graph.then(task, in_turn) for task in tasks]
+        wanted = dict.fromkeys(tasks)
+        graph = Graph(lambda task: None if task in wanted else kept_here(task), wrap)
+        for task in tasks:
+            graph.add(task)
+        needed = {need for task in graph.keys for need in task.needs if isinstance(need, Task)}
+        keys = [graph.keys[task] for task in tasks if task not in needed]
         can_keep = has_room(sum(task.keep for task in graph.keys))
         rasters = {raster for task in graph.keys for raster in task.reads}
         threads = max(self.threads, _LEAST_REMOTE_THREADS * any(raster.is_remote for raster in rasters))

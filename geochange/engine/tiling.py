@@ -62,6 +62,10 @@ class Tiling:
     def cells(self, block: Window) -> list[Window]:
         return [cell.moved(-self.lead, -self.lead) for cell in block.moved(self.lead, self.lead).split(*self.cell)]
 
+    def squared(self, lead: int) -> Tiling:
+        cell = (max(self.cell),) * 2
+        return Tiling(self.extent, cell, _whole(self.block, cell), lead)
+
     @property
     def output_block(self) -> tuple[int, int]:
         """Outputs are written in whole tiles."""

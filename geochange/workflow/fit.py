@@ -52,6 +52,7 @@ class Measured:
     difference: Difference
     labeller: Labeller
     centre: float
+    tiling: Tiling
     codes: Blocks
     histogram: Histogram
     shift: Shift | None
@@ -77,9 +78,8 @@ class Fitted:
         """The second pass: for each block of the output, the task that makes what is `wanted` of it."""
         measured, classifier, codes = self.measured, self._classifier(wanted), self.measured.codes
         if classifier.needs_labels and LABELS not in codes.names:  # classes that were asked for after the first pass
-            tiling = replace(codes.tiling, lead=0)
-            again = Differencer(measured.difference, measured.centre, tiling, None, measured.labeller)
-            codes = again.tasks(measured.decoder.plan(measured.cube, tiling.blocks()), keep=False)[1]
+            again = Differencer(measured.difference, measured.centre, measured.tiling, None, measured.labeller)
+            codes = again.tasks(measured.decoder.plan(measured.cube, measured.tiling.blocks()), keep=False)[1]
         return classifier.tasks(codes, measured.cube, measured.decoder, verdicts)
 
     def find_regions(self, runner: Runner) -> dict[Window, BlockVerdict]:
@@ -91,7 +91,7 @@ class Fitted:
     def _classifier(self, wanted: Iterable[str]) -> Classifier:
         plan, measured, zones = self.plan, self.measured, self.plan.zones.placed if self.plan.zones else None
         stages = Stages(measured.difference, measured.centre, self.decision, measured.labeller)
-        place = measured.codes.tiling, plan.frame, plan.outline, plan.areas
+        place = measured.tiling, plan.frame, plan.outline, plan.areas
         return Classifier(stages, *place, frozenset(wanted), plan.has_clipped_edges, zones)
 
 
@@ -141,9 +141,8 @@ def measure(plan: Plan, runner: Runner, *, keep: bool = True) -> Measured:
     fills = [
         [f.value for f in date.fills if str(f) in seen] for date, seen in zip(cube.scenes, fills_seen, strict=True)
     ]
-    return Measured(
-        plan, cube, decoder, difference, labeller, centre, codes, histogram, shift, fills, notes, glimpse, teaching
-    )
+    image = centre, tiling, codes, histogram
+    return Measured(plan, cube, decoder, difference, labeller, *image, shift, fills, notes, glimpse, teaching)
 
 
 def fit(measured: Measured) -> Fitted:
