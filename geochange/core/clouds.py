@@ -79,7 +79,9 @@ class Clouds:
             chosen = np.flatnonzero(self._has_moved(flat))  # few, so that clear ground costs little
             rows = [*self.bands, *(band + len(flat) // 2 for band in self.bands)]
             both = self.radiometry.normalised(np.stack([flat[row].take(chosen) for row in rows]))
-            before, after = np.split((both - np.float32(self.zero)) / np.float32(self.unit), [count])
+            both -= np.float32(self.zero)
+            both /= np.float32(self.unit)
+            before, after = both[:count], both[count:]
             flags = np.zeros(flat.shape[1], np.uint8)
             flags[chosen] = self._of_date(before, after, 0) | self._of_date(after, before, 1)
         return flags.reshape(values.shape[1:])
@@ -95,8 +97,16 @@ class Clouds:
         return moved
 
     def _of_date(self, own: Floats, other: Floats, date: int) -> Bytes:
-        nir, rise, left = self.visible, own - other, own / np.maximum(other, _THIN_RISE)
-        least_rise, has_swir = rise[:nir].min(axis=0), len(own) > nir + 1
+        """Most that moved is neither paler nor dimmer in every band, and needs no closer look."""
+        nir, left, flags = self.visible, own / other.clip(_THIN_RISE, np.inf), np.zeros(own.shape[1], np.uint8)
+        if (paler := np.flatnonzero((own[:nir] - other[:nir]).min(axis=0) > _THIN_RISE)).size:
+            flags[paler] = self._of_paler(own.take(paler, 1), other.take(paler, 1), left.take(paler, 1), date)
+        if (dimmer := np.flatnonzero((left[nir:].max(axis=0) < _DIMMED) & (left[:nir].max(axis=0) < 1))).size:
+            flags[dimmer] |= self._of_dimmer(own.take(dimmer, 1), left.take(dimmer, 1), date)
+        return flags
+
+    def _of_paler(self, own: Floats, other: Floats, left: Floats, date: int) -> Bytes:
+        nir, rise, has_swir = self.visible, own - other, len(own) > self.visible + 1
         # Cloud scatters blue as much as red, and less in the short wave, where roofs, sand and soil are brightest.
         # Thick cloud covers the haze and the season that the offsets stand for, so its colour is taken without them.
         tint = self.radiometry.offset - self.radiometry.offset.mean()
@@ -105,28 +115,28 @@ class Clouds:
         own_colour = own - (date * self.radiometry.offset / self.unit).astype(np.float32)[:, None]
         is_white = np.maximum(own_colour[nir - 1], own_colour[-1] * has_swir) < _NEUTRAL * own_colour[0]
         reddest = np.maximum(colour[nir - 1], colour[-1] * has_swir)
-        pale = (least_rise > _THIN_RISE) & (reddest < _TINTED * colour[0]) & (2 * own[nir] > own[nir - 1])
-        icy, thick = (
-            (own[-1] < np.maximum(_ICY * own[0], _WET)) & has_swir,
-            rise[0] > np.maximum(_THICK_RISE, own[0] / 2),
-        )
-        # A shadow dims all bands, and leaves the land its colour.
-        dim = (left[nir:].max(axis=0) < _DIMMED) & (left[:nir].max(axis=0) < 1) & (own[nir] > own[nir - 1])
+        pale = (reddest < _TINTED * colour[0]) & (2 * own[nir] > own[nir - 1])
+        icy = (own[-1] < np.maximum(_ICY * own[0], _WET)) & has_swir
+        thick = rise[0] > np.maximum(_THICK_RISE, own[0] / 2)
+        kinds = {
+            _BRIGHT << date: thick & ~icy,
+            _WHITE: (reddest < _NEUTRAL * colour[0]) | (thick & is_white),
+            _THIN: ~thick & (left[-1] > _DIMMED),  # silty water is pale too, but dims the infrared
+            SNOW: thick & (own[0] > np.where(icy, _SNOW_LEVEL, _DAZZLING)),
+        }
+        flags: Bytes = np.bitwise_or.reduce([found * np.uint8(flag) for flag, found in kinds.items()]) * pale
+        return flags
+
+    def _of_dimmer(self, own: Floats, left: Floats, date: int) -> Bytes:
+        nir, has_swir = self.visible, len(own) > self.visible + 1
+        # A shadow dims all bands, and leaves the land its colour and its short wave, which water takes.
+        dim = (own[nir] > own[nir - 1]) & (own[nir + 1 : nir + 2] > own[nir - 1] * _DIMMED).all(axis=0)
         shaded = (
             (left[nir:].max(axis=0) < _SHADED)
             & (np.ptp(left[nir:], axis=0) < _GREY)
             & (left[:nir].max(axis=0) < _DIMMED)
         )
-        dim &= (own[nir + 1 : nir + 2] > own[nir - 1] * _DIMMED).all(axis=0)  # and its short wave, which water takes
-        kinds = {
-            _BRIGHT << date: pale & thick & ~icy,
-            _WHITE: pale & ((reddest < _NEUTRAL * colour[0]) | (thick & is_white)),
-            _THIN: pale & ~thick & (left[-1] > _DIMMED),  # silty water is pale too, but dims the infrared
-            SNOW: pale & thick & (own[0] > np.where(icy, _SNOW_LEVEL, _DAZZLING)),
-            _DIM << date: dim,
-            _SHADOW: dim & shaded & (has_swir and self.cloudy[date]),
-        }
-        flags: Bytes = np.bitwise_or.reduce([found * np.uint8(flag) for flag, found in kinds.items()])
+        flags: Bytes = dim * (np.uint8(_DIM << date) | shaded * np.uint8(_SHADOW * (has_swir and self.cloudy[date])))
         return flags
 
 
@@ -138,11 +148,12 @@ def hidden(flags: Bytes, valid: Flags) -> Flags:
     """The pixels to set aside, given the flags up to `HALO` around them."""
     thin, white = _has(flags, _THIN), _shrunk(_has(flags, _WHITE), _SPECK)
     outside = (~valid).view(np.uint8)
-    sure = _shrunk(_has(flags, SNOW | _SHADOW), _SPECK)
-    found = _grown(sure, _SPECK) | (_grown(sure, _SPECK + _EDGE) & _has(flags, 3 * _DIM))  # with the penumbra
+    if (found := _shrunk(_has(flags, SNOW | _SHADOW), _SPECK)).any():
+        found = _grown(found, _SPECK) | (_grown(found, _SPECK + _EDGE) & _has(flags, 3 * _DIM))  # with the penumbra
     for date in (0, 1):
         bright = _has(flags, _BRIGHT << date)
-        body = _shrunk(bright, _SPECK)
+        if not (white & (body := _shrunk(bright, _SPECK))).any():
+            continue
         # A roof ends at its wall. A cloud fades out over a pixel or more, or is wider than roofs are.
         is_soft = 2 * _count(thin, _EDGE) > _count(bright - body, _EDGE)
         is_wide = _shrunk(bright | outside, _ROOF).view(bool)  # it may go on where the data ends

@@ -47,10 +47,9 @@ class Water:
         """For each date of (band, ...) values: above 0 on water, and 1 or more where that is beyond doubt."""
         dates = []
         for green, infrared, limit, span in zip(self.green, self.infrared, self.limit, self.span, strict=True):
-            wetness = np.multiply(
-                values[green], 0.5, dtype=np.float32
-            )  # under this it is water, even with no land in sight
-            np.minimum(np.maximum(wetness, np.float32(limit), out=wetness), values[green], out=wetness)
+            visible = values[green].astype(np.float32, copy=False)
+            wetness = visible * np.float32(0.5)  # under this it is water, even with no land in sight
+            np.minimum(wetness.clip(np.float32(limit), np.inf, out=wetness), visible, out=wetness)
             wetness -= values[infrared]
             with np.errstate(over="ignore"):
                 wetness *= np.float32(1 / (_CLEARLY * span))

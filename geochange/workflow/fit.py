@@ -228,6 +228,8 @@ def centre_for(plan: Plan, difference: Difference, sample: Sample) -> float:
     """Codes are finest about their centre. On a threshold that was given, no pixel can round across it."""
     if (given := plan.recipe.given_threshold) is not None:
         return given
+    if difference.scale:
+        return difference.scale.noise
 
     def image(window: Pixels) -> Floats:
         return difference.of(replace(window, values=window.values.copy()))[::2, ::2].ravel()
