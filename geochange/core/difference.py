@@ -33,7 +33,7 @@ class Difference(ABC):
 
     @property
     def takes_integers(self) -> bool:
-        """Whether `planes` also accepts values that are still integers, which halves the memory it goes through."""
+        """Whether `planes` and `delta` accept values that are still integers, which halves the memory they read."""
         return False
 
     @abstractmethod

@@ -64,10 +64,12 @@ class Radiometry:
 
     def delta(self, pixels: Pixels) -> Floats:
         """After minus before, in the units of before."""
-        before, after = np.split(self.detrended(pixels).values.astype(np.float32, copy=False), 2)
-        delta: Floats = after * self.gain.astype(np.float32)[:, None, None]
-        delta += self.offset.astype(np.float32)[:, None, None]
-        delta -= before
+        pixels, delta = self.detrended(pixels), np.empty(pixels.before.shape, np.float32)
+        for band, out in enumerate(delta):  # one at a time, to stay in the processor's cache
+            out[:] = pixels.after[band]
+            out *= np.float32(self.gain[band])
+            out += np.float32(self.offset[band])
+            out -= pixels.before[band].astype(np.float32, copy=False)
         return delta
 
     def facts(self) -> dict[str, list[float] | bool]:

@@ -112,7 +112,7 @@ class Classifier:
             return np.full(held.shape, NODATA, np.uint8) if found is None else found[0]
 
         def pixels(cell: Window) -> Pixels:
-            return patches[0].read(cell).as_pair()[0]
+            return patches[0].read(cell, integers=self.stages.difference.takes_integers).as_pair()[0]
 
         return Classified(self.stages, self._in_scene(block), held, codes, labels, cells, pixels)
 

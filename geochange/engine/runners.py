@@ -91,8 +91,7 @@ class Threads(Runner):
             def work(*needs: Any) -> Pieces:
                 result = task.work(*needs)
                 if task.keep and can_keep:
-                    result = for_later.hold(result)
-                    task.kept = Pieces(result.pieces)
+                    task.kept = for_later.hold(Pieces(result.pieces))
                 if task in wanted:  # here, since each further task costs the threads a wait for one another
                     with turn:
                         consume(result.facts)
