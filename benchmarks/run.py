@@ -161,13 +161,13 @@ CASES: dict[str, Callable[[int], Case]] = {
 def cases(options: argparse.Namespace) -> Table:
     @functools.cache
     def reading(paths: tuple[Path, ...]) -> float:
-        return alternate({"": reading_alone(paths)}, 1)[""][0]
+        return alternate({"": reading_alone(paths)}, options.rounds)[""][0]
 
     yield ("case", "time", "x reading", "peak memory")
     for name, case in CASES.items():
         if not options.only or any(word in name for word in options.only):
             paths, command = case(TILE // 2)
-            seconds, memory = alternate({name: command}, 1)[name]
+            seconds, memory = alternate({name: command}, options.rounds)[name]
             yield (name, f"{seconds:.2f} s", f"{seconds / reading(tuple(paths)):.1f}", f"{memory:,.0f} MB")
 
 
@@ -175,7 +175,7 @@ def main() -> None:
     tables = {table.__name__: table for table in (machine, routes, remote, growth, cases)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
-    parser.add_argument("--rounds", type=int, default=3, help="of routes and remote")
+    parser.add_argument("--rounds", type=int, default=3, help="of routes, remote and cases")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
     choice.add_argument("--only", nargs="+", metavar="WORD", help="the cases that are named with one of these")

@@ -75,9 +75,10 @@ class Decoder:
         """For the tiles of single scenes, which must not crowd out those of their composite."""
         return 4 * self._kept_bytes < _MOST_KEPT_BYTES
 
-    def release(self) -> None:
+    def release(self, *, at_once: bool = True) -> None:
+        """Or else each tile stays for the pass that is planned, until it has been used."""
         for task in self.kept.values():
-            task.keep, task.kept = 0, None
+            task.keep, task.kept = 0, None if at_once else task.kept
         self.kept, self._kept_bytes = {}, 0
 
     def _plan(self, cube: Cube, items: Sequence[Sequence[Window]], keep: bool, is_sample: bool) -> list[Reading]:

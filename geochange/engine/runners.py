@@ -7,7 +7,8 @@ import itertools
 import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self
@@ -16,7 +17,7 @@ from dask import local, threaded
 from dask.system import CPU_COUNT
 
 from geochange.config.schema import Compute
-from geochange.cube.pieces import Pieces
+from geochange.cube.pieces import Piece, Pieces
 from geochange.engine.progress import Observer
 from geochange.engine.scratch import Scratch, has_room
 from geochange.engine.tasks import CUT, Graph, Task, Work, kept_here, single_threaded
@@ -85,13 +86,15 @@ class Threads(Runner):
         return self._threads
 
     def _run(self, tasks: Sequence[Task], consume: Consume, bulky: bool) -> None:
-        turn, for_later, for_now = threading.Lock(), Scratch(), Scratch()
+        # Each kind of result has files of its own, so that a lasting one holds up the room of no other.
+        turn, for_later, for_now = threading.Lock(), defaultdict[str, Scratch](Scratch), Scratch()
 
         def wrap(task: Task) -> Work:
             def work(*needs: Any) -> Pieces:
                 result = task.work(*needs)
+                loans.repay(task)
                 if task.keep and can_keep:
-                    task.kept = for_later.hold(Pieces(result.pieces))
+                    task.kept = for_later[task.name].hold(Pieces(result.pieces))
                 if task in wanted:  # here, since each further task costs the threads a wait for one another
                     with turn:
                         consume(result.facts)
@@ -106,11 +109,12 @@ class Threads(Runner):
             positions = {key: position for position, key in enumerate(graph.dask)}
             state["ready"].sort(key=positions.__getitem__, reverse=True)
 
-        wanted = dict.fromkeys(tasks)
-        graph = Graph(lambda task: None if task in wanted else kept_here(task), wrap)
+        wanted, loans = set(tasks), _Loans()
+        graph = Graph(lambda task: None if task in wanted else loans.lend(task), wrap)
         for task in tasks:
             graph.add(task)
         needed = {need for task in graph.keys for need in task.needs if isinstance(need, Task)}
+        loans.count(graph.keys)
         keys = [graph.keys[task] for task in tasks if task not in needed]
         can_keep = has_room(sum(task.keep for task in graph.keys))
         rasters = {raster for task in graph.keys for raster in task.reads}
@@ -124,6 +128,30 @@ class Threads(Runner):
             else:  # GDAL opens its database of projections anew in each thread, which is dear in a batch
                 local.get_sync(graph.dask, keys, callbacks=callbacks)
         graph.dask.clear()  # it is in a cycle with `in_order`, and would keep the scratch files until a collection
+
+
+class _Loans:
+    """The kept results that a pass uses. One that is no longer to be kept is dropped after its last use."""
+
+    def __init__(self) -> None:
+        self._lent, self._users = dict[Task, list[Piece]](), dict[Task, set[Task]]()
+
+    def lend(self, task: Task) -> Pieces | None:
+        return (kept := kept_here(task)) and Pieces(self._lent.setdefault(task, [*kept.pieces]))
+
+    def count(self, tasks: Iterable[Task]) -> None:
+        for task in tasks:
+            for need in task.needs:
+                if isinstance(need, Task) and need in self._lent and not need.keep:
+                    self._users.setdefault(need, set()).add(task)
+                    need.kept = None
+
+    def repay(self, task: Task) -> None:
+        for need in task.needs:
+            if isinstance(need, Task) and (users := self._users.get(need)):
+                users.discard(task)
+                if not users:
+                    self._lent[need].clear()
 
 
 @contextmanager

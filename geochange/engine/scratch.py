@@ -1,4 +1,4 @@
-"""Pieces put aside for a later task of this process: in memory up to a budget, and beyond it in a temporary file."""
+"""Pieces put aside for a later task of this process: in memory up to a budget, and beyond it in temporary files."""
 
 from __future__ import annotations
 
@@ -6,10 +6,8 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +16,7 @@ from geochange.cube.pieces import Pieces
 from geochange.errors import OutputError
 
 MEMORY_BYTES = 16 << 20
+_FILE_BYTES, _FILES_OF_A_SIZE = 32 << 20, 8  # then twice as large, so that few are ever open
 
 
 def has_room(size: int) -> bool:
@@ -27,18 +26,12 @@ def has_room(size: int) -> bool:
 
 
 class Scratch:
-    """The file has no name, so that not even a killed run leaves it behind. A dropped piece's room is used again."""
+    """Pieces fill one file after another, and a file's room is given back once all its pieces are dropped."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()  # a piece may be collected while its thread holds the lock
-        self._memory_left, self._end = MEMORY_BYTES, 0
-        self._gaps: defaultdict[int, list[int]] = defaultdict(list)  # by size
-
-    @cached_property
-    def _file(self) -> BinaryIO:
-        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lasts as long as its pieces)
-        weakref.finalize(self, file.close)
-        return file
+        self._memory_left, self._files = MEMORY_BYTES, weakref.WeakSet[_File]()
+        self._file: _File | None = None
 
     def hold(self, result: Pieces) -> Pieces:
         return Pieces([piece._replace(values=self._held(piece.values)) for piece in result.pieces], result.facts)
@@ -50,44 +43,57 @@ class Scratch:
                 self._memory_left -= size
                 weakref.finalize(array, self._give_back, size)
                 return array
-            start = self._gaps[size].pop() if self._gaps[size] else self._end
-            self._end = max(self._end, start + size)
             try:
-                self._file.seek(start)
-                if self._file.write(array.data) != size:
-                    raise OSError("No space left on device")
+                if not self._file or self._file.size > _FILE_BYTES << len(self._files) // _FILES_OF_A_SIZE:
+                    self._files.add(file := _File())
+                    self._file = file
+                return _Spilled(self._file, array)
             except OSError as error:
                 raise OutputError(
                     f"Cannot write scratch data in {tempfile.gettempdir()}: {error.strerror or error}.\n"
                     "Free some space there, or set TMPDIR to another folder."
                 ) from None
-        spilled = _Spilled(self, start, array)
-        weakref.finalize(spilled, self._gaps[size].append, start)
-        return spilled
 
     def _give_back(self, size: int) -> None:
         with self._lock:
             self._memory_left += size
 
+
+class _File:
+    """It has no name, so that not even a killed run leaves it behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lasts as long as its pieces)
+        self._lock, self.size = threading.Lock(), 0
+        weakref.finalize(self, self._file.close)
+
+    def append(self, array: NDArray[Any]) -> None:
+        with self._lock:
+            self._file.seek(self.size)
+            if self._file.write(array.data) != array.nbytes:
+                raise OSError("No space left on device")
+            self.size += array.nbytes
+
     def read_into(self, out: NDArray[Any], start: int) -> None:
         with self._lock:
             self._file.seek(start)
-            if self._file.readinto(out.data) != out.nbytes:  # type: ignore[attr-defined]
+            if self._file.readinto(out.data) != out.nbytes:
                 raise OutputError(f"Scratch data in {tempfile.gettempdir()} cannot be read back. Check that disk.")
 
 
 class _Spilled:
-    """A (band, row, col) array in the file. It reads only the rows that are asked for, and travels as its values."""
+    """A (band, row, col) array in a file. It reads only the rows that are asked for, and travels as its values."""
 
-    def __init__(self, scratch: Scratch, start: int, array: NDArray[Any]) -> None:
-        self._scratch, self._start = scratch, start
+    def __init__(self, file: _File, array: NDArray[Any]) -> None:
+        self._file, self._start = file, file.size
         self.shape, self.dtype, self.nbytes = array.shape, array.dtype, array.nbytes
+        file.append(array)
 
     def __getitem__(self, slices: tuple[slice, slice, slice]) -> NDArray[Any]:
         (bands, height, width), (_, rows, cols) = self.shape, slices
         found = np.empty((bands, rows.stop - rows.start, width), self.dtype)
         for band, plane in enumerate(found):
-            self._scratch.read_into(plane, self._start + (band * height + rows.start) * width * self.dtype.itemsize)
+            self._file.read_into(plane, self._start + (band * height + rows.start) * width * self.dtype.itemsize)
         return found[..., cols]
 
     def __reduce__(self) -> tuple[Any, ...]:
