@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import os
 import sys
 
@@ -25,8 +26,12 @@ def keep_freed_memory() -> None:
     _set(_TRIM_THRESHOLD, 2 * _LARGEST_REUSED)
 
 
-def share_freed_memory() -> None:
-    """For a process that is ours alone. Each heap keeps its own peak, so a few threads share one."""
+def tune_process() -> None:
+    """Settings for a process that is ours alone, and so not for the library."""
+    # Start-up makes many objects and next to no garbage; searching them for cycles is a tenth of a small run.
+    gc.set_threshold(200_000)
+    keep_freed_memory()
+    # Each heap keeps its own peak, so a few threads share one.
     _set(_ARENA_MAX, -(-(os.cpu_count() or 1) // _CORES_PER_HEAP))
 
 

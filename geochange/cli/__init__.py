@@ -1,14 +1,13 @@
 """The command line. It builds a pipeline, runs it and words the outcome; the work is done in `workflow`."""
 
 import atexit
-import gc
 import os
 import signal
 import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from geochange.allocator import keep_freed_memory, share_freed_memory
+from geochange.allocator import tune_process
 from geochange.errors import GeochangeError, PipelineError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -25,7 +24,9 @@ def main() -> NoReturn:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    _tune_process()
+    # Tasks keep BLAS to one thread, so starting its own would only cost time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_process()
     try:
         status = _run(stops)
     except BaseException:
@@ -46,16 +47,6 @@ def _exit(statuses: list[int]) -> None:
             stream.flush()
     if statuses:
         os._exit(statuses[0])
-
-
-def _tune_process() -> None:
-    """Settings that belong to a whole process, and so not to the library."""
-    # Tasks keep BLAS to one thread, so starting its own would only cost time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Start-up makes many objects and next to no garbage; searching them for cycles is a tenth of a small run.
-    gc.set_threshold(200_000)
-    keep_freed_memory()
-    share_freed_memory()
 
 
 def _run(stops: list[int]) -> int:

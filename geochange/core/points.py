@@ -76,5 +76,5 @@ def _patches(window: Pixels, count: int, generator: np.random.Generator) -> tupl
     rows, cols = np.divmod(chosen, width)
     around = (rows + _AROUND[0]).clip(0, height - 1) * width + (cols + _AROUND[1]).clip(0, width - 1)
     around = np.where(window.valid.ravel()[around], around, chosen)
-    patches = window.values.reshape(len(window.values), -1).take(around, axis=1)
+    patches = window.values.reshape(len(window.values), -1).take(around, axis=1, mode="wrap")  # the quickest
     return patches, np.array([rows + window.top, cols + window.left], np.float64)

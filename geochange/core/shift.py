@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 
 from geochange.core.pixels import Floats, Pixels
 
@@ -51,25 +52,26 @@ def _correlation(window: Pixels) -> Floats | None:
     inner = cv2.erode(window.valid.view(np.uint8), np.ones((7, 7), np.uint8), borderValue=(0,))
     if cv2.countNonZero(inner) < _FEWEST_PIXELS:
         return None
-    before, after = _edges(window.before, inner), _edges(window.after, inner)
+    seen = None if window.valid.all() else inner  # a mask makes statistics ten times as slow
+    before, after = _edges(window.before, inner, seen), _edges(window.after, inner, seen)
     if before is None or after is None:
         return None
     product = cv2.mulSpectrums(cv2.dft(after), cv2.dft(before), 0, conjB=True)
     surface = np.asarray(cv2.idft(product)[..., 0], np.float32)
-    return surface / spread if (spread := float(surface.std())) > 0 else None
+    return surface / spread if (spread := float(cv2.meanStdDev(surface)[1][0, 0])) > 0 else None
 
 
-def _edges(bands: Floats, inner: cv2.typing.MatLike) -> Floats | None:
+def _edges(bands: Floats, inner: MatLike, seen: MatLike | None) -> Floats | None:
     """The gradient as (row, col, 2), with strong edges capped so that a cloud or a bright roof cannot outweigh all."""
     grey = np.zeros(inner.shape, np.float32)
     for band in bands[:: math.ceil(len(bands) / _MOST_BANDS)]:
-        mean, spread = (float(value[0, 0]) for value in cv2.meanStdDev(band, mask=inner))
+        mean, spread = (float(value[0, 0]) for value in cv2.meanStdDev(band, mask=seen))
         if spread > 1e-6 * abs(mean) and spread > 1e-30:
-            grey += (band - mean) * (1 / spread)
+            cv2.addWeighted(grey, 1, band, 1 / spread, -mean / spread, grey)
     smooth = cv2.GaussianBlur(grey, (5, 5), 0.8)
     across, down = cv2.Sobel(smooth, -1, 1, 0, ksize=1), cv2.Sobel(smooth, -1, 0, 1, ksize=1)
     strength = cv2.magnitude(across, down)
-    typical = cv2.mean(strength, mask=inner)[0]
+    typical = cv2.mean(strength, mask=seen)[0]
     if not 0 < typical < math.inf:
         return None
     weight = inner / (strength + np.float32(0.5 * typical))

@@ -11,6 +11,8 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessP
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
+from geochange.allocator import tune_process
+
 T = TypeVar("T")
 
 
@@ -18,7 +20,7 @@ def in_processes(calls: Mapping[int, Callable[[], T]], count: int, consume: Call
     """Hands each call's key and result to `consume`. If a process dies or none can start, the rest are left undone."""
     waiting, running = iter(calls.items()), dict[Future[T], int]()
     with suppress(BrokenExecutor, OSError, NotImplementedError), ExitStack() as stack:
-        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _end_with_parent)
+        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start)
         stack.callback(pool.shutdown, cancel_futures=True)  # it waits for the jobs under way, which then end whole
         while True:
             with _ctrl_c_blocked():
@@ -39,10 +41,11 @@ def _ctrl_c_blocked() -> Iterator[None]:
         yield
 
 
-def _end_with_parent() -> None:
-    def watch() -> None:
+def _start() -> None:
+    def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    tune_process()
+    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -47,6 +47,8 @@ class Tiling:
         height, width = _whole((min(tile[0], extent.bottom), min(tile[1], extent.right, WIDEST_STRIP)), cell)
         # The tiles of a VRT's sources lie anywhere, and large blocks cut fewer of them.
         budget = _BLOCK_BYTES if any(group.raster.is_compound for group in groups) else runner.block_bytes
+        if any(group.raster.is_remote for group in groups):  # more of them are under way at once
+            budget //= 2
         most = min(_BLOCK_PIXELS, budget / weight, extent.size / (4 * runner.threads))
         while 2 * height * width <= most:
             widen = width <= height and width < extent.right

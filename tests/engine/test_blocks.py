@@ -1,5 +1,6 @@
 """Blocks share out the work and nothing else: any chunking gives one result, and each tile is decoded once."""
 
+import os
 import pickle
 import tempfile
 import tracemalloc
@@ -24,6 +25,7 @@ from geochange.engine.runners import Threads
 from geochange.engine.tasks import Task
 from geochange.engine.tiling import Blocks, Tiling
 from geochange.grid import Window
+from geochange.outputs.cog import CogWriter
 from geochange.sources.raster import Raster
 from geochange.workflow.fit import measure
 from geochange.workflow.plan import make_plan
@@ -129,6 +131,24 @@ def test_pieces_in_a_scratch_file_travel_as_their_values(monkeypatch):
     values, window = np.arange(24).reshape(2, 3, 4), Window(5, 5, 8, 9)
     arrived = pickle.loads(pickle.dumps(scratch.Scratch().hold(Pieces([Piece("name", window, values)]))))
     np.testing.assert_array_equal(arrived.assembled("name", window, 0), values)
+
+
+def test_the_room_of_kept_tiles_is_given_back_while_delta_is_written(dates, tmp_path, monkeypatch):
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "_FILE_BYTES", 0)
+    files, held, make, finish = [], [], tempfile.TemporaryFile, CogWriter.finish
+    monkeypatch.setattr(scratch, "tempfile", mock.Mock(gettempdir=tempfile.gettempdir))
+    scratch.tempfile.TemporaryFile = lambda **options: files.append(make(**options)) or files[-1]
+
+    def finishing(*arguments):
+        held.append(sum(os.fstat(file.fileno()).st_size for file in files if not file.closed))
+        finish(*arguments)
+
+    monkeypatch.setattr(CogWriter, "finish", finishing)
+    text = f"before: {dates[0]}\nafter: {dates[1]}\noutput: {{mask: m.tif, delta: d.tif}}\ncompute: {{workers: 1}}"
+    (tmp_path / "job.yaml").write_text(text)
+    geochange.run(tmp_path / "job.yaml")
+    assert 0 < held[0] <= 2 * read(tmp_path / "m.tif").size  # the codes alone
 
 
 @pytest.fixture(scope="module")
