@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geochange.core.linear import Doubles, Linear
 from geochange.core.pixels import Floats, Pixels
@@ -63,15 +64,31 @@ def draw_points(sample: Sequence[Pixels], count: int = _POINTS) -> Points:
     parts = (_patches(w, -(-count * int(np.count_nonzero(w.valid)) // total), generator) for w in sample)
     patches, places = zip(*parts, strict=True)
     drawn = np.concatenate(patches, axis=2)
-    low, high = np.quantile(drawn[:, 0], [_WILD, 1 - _WILD], axis=1).astype(np.float32)[..., None, None]
+    return Points(_held_in(drawn, drawn[:, :1]), np.hstack(places), sample[0].bands_before)
+
+
+def draw_from_each(sample: Sequence[Pixels], count: int) -> Doubles:
+    """(band, window, point): the values of the points that `draw_points` would draw from each window alone."""
+    offsets = np.random.default_rng(0).random(min(count, _MOST_VALUES // len(sample[0].values)))
+    drawn = np.stack([w.values.reshape(len(w.values), -1).take(_chosen(w, offsets), axis=1) for w in sample], axis=1)
+    return _held_in(drawn, drawn).astype(np.float64)
+
+
+def _held_in(drawn: Floats, usual: Floats) -> Floats:
+    # Sorting first is several times as quick.
+    low, high = np.quantile(np.sort(usual), [_WILD, 1 - _WILD], axis=-1, keepdims=True).astype(np.float32)
     reach = _WILD_REACH * (high - low + np.abs(high))
-    return Points(drawn.clip(low - reach, high + reach, out=drawn), np.hstack(places), sample[0].bands_before)
+    return drawn.clip(low - reach, high + reach, out=drawn)
+
+
+def _chosen(window: Pixels, offsets: Doubles) -> NDArray[np.intp]:
+    """One valid pixel from each run of them: a fixed stride could keep step with stripes."""
+    valid, count = np.flatnonzero(window.valid), len(offsets)
+    return valid[((np.arange(count) + offsets) * (valid.size / max(count, 1))).astype(np.intp)]
 
 
 def _patches(window: Pixels, count: int, generator: np.random.Generator) -> tuple[Floats, Doubles]:
-    chosen = np.flatnonzero(window.valid)
-    # One from each run of pixels: a fixed stride could keep step with stripes.
-    chosen = chosen[((np.arange(count) + generator.random(count)) * (chosen.size / max(count, 1))).astype(np.intp)]
+    chosen = _chosen(window, generator.random(count))
     height, width = window.valid.shape
     rows, cols = np.divmod(chosen, width)
     around = (rows + _AROUND[0]).clip(0, height - 1) * width + (cols + _AROUND[1]).clip(0, width - 1)

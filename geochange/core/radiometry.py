@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geochange.core.linear import Doubles, Linear, moments, varies
+from geochange.core.linear import Doubles, Linear, average, varies
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Points
 from geochange.core.trend import Trend
@@ -27,8 +27,8 @@ class Radiometry:
     @classmethod
     def fitted(cls, values: Doubles, weights: Doubles, *, gains: bool = True) -> Radiometry:
         """From weighted (band, point) values of both dates. As a ratio of deviations, a gain treats them alike."""
-        mean, covariance = moments(values, weights)
-        variance = np.diag(covariance)
+        mean = average(values, weights)
+        variance = average(np.square(values - mean[:, None]), weights)
         has_gain = varies(mean, variance).reshape(2, -1).all(axis=0) & gains
         gain = np.sqrt(
             np.divide(variance[: has_gain.size], variance[has_gain.size :], out=np.ones(has_gain.size), where=has_gain)

@@ -17,7 +17,7 @@ from geochange.core.invariants import LEAST_NOISE, find_invariants
 from geochange.core.linear import TINY, Doubles, whitener
 from geochange.core.mosaic import Tile, Tiles
 from geochange.core.pixels import Pixels
-from geochange.core.points import Points, draw_points
+from geochange.core.points import Points, draw_from_each, draw_points
 from geochange.core.radiometry import Radiometry
 
 _POINTS = 192
@@ -37,10 +37,10 @@ _FAR_GAIN, _FAR_BRIGHTNESS, _FAR_TEXTURE = np.log([2.0, 2.7, 1.33])
 
 @dataclass(frozen=True, eq=False)
 class _Window:
-    """A window's `points`, and its own radiometry, fitted to the `core` of them."""
+    """The `values` of a window's points, and its own radiometry, fitted to the `core` of them."""
 
     pixels: Pixels
-    points: Points
+    values: Doubles
     core: Doubles
     radiometry: Radiometry
     unexplained: float
@@ -51,19 +51,18 @@ def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
     large = [window for window in sample if np.count_nonzero(window.valid) >= _LEAST_PIXELS]
     if len(large) <= _LEAST_WINDOWS:
         return None
-    points = [draw_points([window], _POINTS) for window in large]
-    spread = np.hstack([each.values for each in points])[: sample[0].bands_before].std(axis=1) + TINY
-    fitted = (_fitted(window, values, spread) for window, values in zip(large, points, strict=True))
+    values = draw_from_each(large, _POINTS)
+    spread = values[: sample[0].bands_before].std(axis=(1, 2)) + TINY
     roughest = _ROUGH if spread.size > 2 else _ROUGH_FEW_BANDS
-    windows = [window for window in fitted if window.unexplained < roughest]
+    windows = [window for window in _fitted(large, values, spread) if window.unexplained < roughest]
     if len(windows) <= _LEAST_WINDOWS:
         return None
     residuals = np.hstack([window.radiometry.residual()(window.core) for window in windows])
     white = whitener(np.cov(residuals) + np.diag(np.square(LEAST_NOISE * spread)))
-    noise = np.concatenate([_misfit(window.radiometry, white, window.points.values[:, None]) for window in windows])
+    noise = np.concatenate([_misfit(window.radiometry, white, window.values[:, None]) for window in windows])
     tight = np.flatnonzero(noise <= _TIGHT * np.quantile(noise, 0.3))
     windows, noise = [windows[i] for i in tight], noise[tight]
-    stack = np.stack([window.points.values[:, ::3] for window in windows], axis=1)
+    stack = np.stack([window.values[:, ::3] for window in windows], axis=1)
 
     def excess(radiometry: Radiometry) -> Doubles:
         return _misfit(radiometry, white, stack) / noise
@@ -87,7 +86,8 @@ def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
 
 def _is_smooth(windows: list[_Window], white: Doubles, noise: Doubles) -> bool:
     """Whether one radiometry with a trend explains nearly all windows as well as their own do."""
-    patches, places = zip(*((window.points.patches, window.points.places) for window in windows), strict=True)
+    drawn = [draw_points([window.pixels], _POINTS) for window in windows]
+    patches, places = zip(*((each.patches, each.places) for each in drawn), strict=True)
     points = Points(np.concatenate(patches, axis=2), np.hstack(places), len(white))
     radiometry = find_invariants(points, np.ones(points.values.shape[1])).radiometry
     stack = radiometry.detrended_points(points).values.reshape(2 * len(white), len(windows), -1)
@@ -98,16 +98,20 @@ def _radiometry(values: Doubles) -> Radiometry:
     return Radiometry.fitted(values, np.ones(values.shape[1]))
 
 
-def _fitted(window: Pixels, points: Points, spread: Doubles) -> _Window:
-    core = points.values
+def _fitted(sample: list[Pixels], values: Doubles, spread: Doubles) -> Iterator[_Window]:
+    """Each window alone, from (band, window, point) values. All are fitted at once, as if they were further bands."""
+    (before, after), core, count = np.split(values, 2), values, values.shape[2]
     for _ in range(4):
-        radiometry = _radiometry(core)
-        residual = radiometry.residual()(points.values) / spread[:, None]
-        squares = np.einsum("bp,bp->p", residual, residual)
-        order = np.argsort(squares)
-        core = points.values.take(order[: order.size * 2 // 3], axis=1)
-    pattern = np.sum(core[: spread.size].var(axis=1) / spread**2)
-    return _Window(window, points, core, radiometry, np.sqrt((np.median(squares) + TINY) / (pattern + TINY)))
+        found = _radiometry(core.reshape(-1, core.shape[2]))
+        gain, offset = (each.reshape(-1, len(sample), 1) for each in (found.gain, found.offset))
+        residual = (gain * after + offset - before) / spread[:, None, None]
+        squares = np.einsum("bwp,bwp->wp", residual, residual)
+        best = np.argsort(squares)[:, : count * 2 // 3] + count * np.arange(len(sample))[:, None]
+        core = values.reshape(len(values), -1).take(best, axis=1)
+    pattern = spread**-2 @ core[: spread.size].var(axis=2)
+    unexplained = np.sqrt((np.median(squares, axis=1) + TINY) / (pattern + TINY))
+    for n, window in enumerate(sample):
+        yield _Window(window, values[:, n], core[:, n], Radiometry(gain[:, n, 0], offset[:, n, 0]), unexplained[n])
 
 
 def _misfit(radiometry: Radiometry, white: Doubles, stack: Doubles) -> Doubles:

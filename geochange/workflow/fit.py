@@ -184,7 +184,8 @@ def _learn_pair(
     difference = _learn(plan, recipe, sample, teacher)
     if isinstance(difference, Mosaic):
         difference = _learn(plan, recipe, sample := sampler.denser(sample), teacher)
-    labeller = labeller_for(sample.windows, recipe, difference, *plan.own_classes)
+    is_labelled = plan.counts_classes or plan.may_grow
+    labeller = labeller_for(sample.windows, recipe, difference, *plan.own_classes) if is_labelled else Labeller(())
     sample, difference, labeller = with_own_noise(plan, sampler, sample, difference, labeller)
     return sample, shift, difference, labeller
 

@@ -66,13 +66,12 @@ class Order:
         """`fitted` spares the first pass: it is the fit of a batch, or one that the library made earlier."""
         if self.finished:
             return self.finished
-        is_last_use = not fitted
         fitted = self._own(fitted, runner) if fitted else fit(measure(self.plan, runner))
         observer.fitted(fitted.decision.mixture, self.plan.job.name)
         if not self.plan.outline:
             require_room(self.plan, self.targets, fitted.measured.histogram.total)
         with self.staging as staging:
-            summary = draft_outputs(fitted, self.targets, staging, runner, observer, self.fingerprint, is_last_use)
+            summary = draft_outputs(fitted, self.targets, staging, runner, observer, self.fingerprint)
             self._mark(staging)
             self.plan.refuse_changed_inputs()
             staging.commit()

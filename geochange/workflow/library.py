@@ -6,6 +6,7 @@ import datetime
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from geochange.allocator import keep_freed_memory
@@ -182,7 +183,7 @@ def monitor(
 
 
 def _detection(plan: Plan, overwrite: bool) -> Detection:
-    order = Order.of(plan, plan.fingerprint, overwrite)
+    order = Order.of(plan := replace(plan, may_grow=True), plan.fingerprint, overwrite)
     with open_runner(plan.job.compute) as runner:
         fitted = fit(measure(plan, runner))
         if order.targets:

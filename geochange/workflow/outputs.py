@@ -36,16 +36,15 @@ def draft_outputs(
     runner: Runner,
     observer: Observer,
     fingerprint: str | None,
-    is_last_use: bool,
 ) -> Summary:
-    """Write and verify a draft of each of `targets`, by their keys in `output`. `is_last_use` is said of the fit."""
+    """Write and verify a draft of each of `targets`, by their keys in `output`."""
     plan, has_pictures = fitted.plan, bool(targets.keys() & PICTURES)
     verdicts = fitted.find_regions(runner) if plan.job.min_area_m2 or "polygons" in targets else {}
     tally = Tally.with_thumbnails(plan.frame) if has_pictures else Tally()
     has_timeline = bool(plan.job.scenes and "report" in targets)
     extras = {"thumbnail": has_pictures, "census": plan.counts_classes, "date": has_timeline}
     tasks = fitted.tasks([*targets, *(name for name, is_wanted in extras.items() if is_wanted)], verdicts)
-    if is_last_use and not has_timeline:  # the drafts can then take the room of the kept tiles
+    if not (plan.may_grow or has_timeline):  # the drafts can then take the room of the kept tiles
         fitted.measured.decoder.release(at_once=False)
     classes = fitted.measured.labeller.classes
     layers = {key: layer_of(key, classes) for key in targets if key in LAYERS}

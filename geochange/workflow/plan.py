@@ -58,6 +58,7 @@ class Plan:
     composites: Mapping[str, Composite]  # by the tokens of their rasters
     zones: ZoneMap | None = None  # on the output's grid
     examples: Examples | None = None  # on the cube's
+    may_grow: bool = False  # whether outputs beyond the job's may be asked of its fit later, as in the library
 
     @property
     def grid(self) -> Grid:

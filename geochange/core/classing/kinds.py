@@ -25,7 +25,6 @@ BRIGHTER = MapClass(6, "brighter", (250, 226, 84))
 DARKER = MapClass(7, "darker", (112, 62, 158))
 _ANY = MapClass(1, "changed", (230, 57, 43))
 
-_POINTS = 2000  # that tell the range of each date, which is all that water needs
 _LEAST_MOVE = 0.1  # of NDVI or NBR; a dNBR under this is unburnt (Key and Benson, 2006)
 _VEGETATED = 0.25  # the NDVI that bare ground stays under
 _DIMMED = 0.85  # fire leaves at most this share of the near infrared of green cover
@@ -86,7 +85,7 @@ def learn(sample: Sequence[Pixels], recipe: Recipe, difference: Difference) -> L
     is_paired = len(sample[0].before) == len(sample[0].after)
     bands, water = recipe.bands if is_paired and not recipe.sar else (), None
     if "green" in bands:
-        values = draw_points(sample, _POINTS).values
+        values = draw_points(sample).values
         water = Water.of(bands, values, np.ones(values.shape[1]))
     told = [
         *[BURN] * ({"nir", "swir2"} <= set(bands)),
