@@ -31,7 +31,7 @@ class Scratch:
     def __init__(self) -> None:
         self._lock = threading.RLock()  # a piece may be collected while its thread holds the lock
         self._memory_left, self._files = MEMORY_BYTES, weakref.WeakSet[_File]()
-        self._file: _File | None = None
+        self._unfilled: list[_File] = []
 
     def hold(self, result: Pieces) -> Pieces:
         return Pieces([piece._replace(values=self._held(piece.values)) for piece in result.pieces], result.facts)
@@ -43,16 +43,19 @@ class Scratch:
                 self._memory_left -= size
                 weakref.finalize(array, self._give_back, size)
                 return array
-            try:
-                if not self._file or self._file.size > _FILE_BYTES << len(self._files) // _FILES_OF_A_SIZE:
-                    self._files.add(file := _File())
-                    self._file = file
-                return _Spilled(self._file, array)
-            except OSError as error:
-                raise OutputError(
-                    f"Cannot write scratch data in {tempfile.gettempdir()}: {error.strerror or error}.\n"
-                    "Free some space there, or set TMPDIR to another folder."
-                ) from None
+            file = self._unfilled.pop() if self._unfilled else None  # threads that write at once take a file each
+        try:
+            spilled = _Spilled(file := file or _File(), array)
+        except OSError as error:
+            raise OutputError(
+                f"Cannot write scratch data in {tempfile.gettempdir()}: {error.strerror or error}.\n"
+                "Free some space there, or set TMPDIR to another folder."
+            ) from None
+        with self._lock:
+            self._files.add(file)
+            if file.size < _FILE_BYTES << len(self._files) // _FILES_OF_A_SIZE:
+                self._unfilled.append(file)
+        return spilled
 
     def _give_back(self, size: int) -> None:
         with self._lock:

@@ -25,7 +25,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from geochange.errors import OutputError
 from geochange.grid import Grid, Window
 from geochange.outputs.refusals import writing, writing_through_gdal
-from geochange.outputs.tiff import TILE, Packer, Tile, header
+from geochange.outputs.tiff import TILE, Packer, Place, Tile, header
 
 _SHRINK_BYTES = 16 << 20
 _DAMAGED = "the file does not read back as it was written"
@@ -55,7 +55,7 @@ class CogWriter:
     ) -> None:
         self.packer, self._path, self._grid, self._shown_as = packer, path.absolute(), grid, shown_as
         self._bands, self._colours, self._lock = tuple(bands), colours, threading.Lock()
-        self._tiles: dict[tuple[int, int, int], _Drafted] = {}  # by level, top and left
+        self._tiles: dict[Place, _Drafted] = {}
         self._levels = [grid.window]
         while max(self._levels[-1].shape) > TILE:
             self._levels.append(Window(*((edge + 1) // 2 for edge in self._levels[-1])))
@@ -69,26 +69,25 @@ class CogWriter:
         with self._lock, suppress(OSError):
             self._draft.close()
 
-    def write(self, tiles: Iterable[Tile], level: int = 0) -> None:
+    def write(self, tiles: Iterable[Tile]) -> None:
         """Store what `packer` made, from any thread. What is never written is nodata."""
         with writing(self._shown_as), self._lock:
-            for top, left, data, checksum, halved in tiles:
-                if top % TILE or left % TILE:
-                    raise ValueError(f"No tile begins at {top}, {left}")
+            for place, data, checksum, halved in tiles:
                 start = self._draft.seek(0, os.SEEK_END)
                 self._draft.writelines([data, halved])
-                self._tiles[level, top, left] = _Drafted(start, len(data), len(halved), checksum)
+                self._tiles[place] = _Drafted(start, len(data), len(halved), checksum)
 
     def finish(self, tags: Mapping[str, str], threads: int = 1) -> None:
         with writing_through_gdal(self._shown_as), rasterio.Env(GDAL_PAM_ENABLED=False), warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            with ThreadPoolExecutor(threads) as pool:
-                for level, extent in enumerate(self._levels[1:], 1):
-                    list(pool.map(functools.partial(self._halve, level), extent.split(TILE, TILE)))
-            levels = [
-                [self._tiles.get((level, top, left)) or self._blank for top, left, *_ in extent.split(TILE, TILE)]
+            places = [
+                [Place(level, top // TILE, left // TILE) for top, left, *_ in extent.split(TILE, TILE)]
                 for level, extent in enumerate(self._levels)
             ]
+            with ThreadPoolExecutor(threads) as pool:
+                for overview in places[1:]:
+                    list(pool.map(self._halve, [place for place in overview if place not in self._tiles]))
+            levels = [[self._tiles.get(place) or self._blank for place in level] for level in places]
             sizes = ([tile.size for tile in tiles] for tiles in levels)
             head = header(self._model(tags), list(zip(self._levels, sizes, strict=True)))
             tiles = [tile for tiles in reversed(levels) for tile in tiles]
@@ -112,16 +111,15 @@ class CogWriter:
             self._draft.seek(start)
             return self._draft.read(size)
 
-    def _halve(self, level: int, window: Window) -> None:
-        under = Window(0, 0, 2 * TILE, 2 * TILE).moved(2 * window.top, 2 * window.left).split(TILE, TILE)
-        if any(finer := [self._tiles.get((level - 1, top, left)) for top, left, *_ in under]):
+    def _halve(self, place: Place) -> None:
+        if any(finer := [self._tiles.get(under) for under in place.finer]):
             halves = [self._read(tile.start + tile.size, tile.halved_size) if tile else None for tile in finer]
-            self.write([self.packer.overview_tile(window, halves)], level)
+            self.write([self.packer.overview_tile(place, halves)])
 
     @functools.cached_property
     def _blank(self) -> _Drafted:
-        self.write([self.packer.overview_tile(self._grid.window, [])], -1)
-        return self._tiles[-1, 0, 0]
+        self.write([self.packer.overview_tile(nowhere := Place(-1, 0, 0), [])])
+        return self._tiles[nowhere]
 
     def _model(self, tags: Mapping[str, str]) -> bytes:
         """An empty GeoTIFF that differs from the COG only in its size."""

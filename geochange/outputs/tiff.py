@@ -37,11 +37,23 @@ _LEADER = _TRAILER = 4  # bytes
 Fields = Mapping[int, tuple[int, bytes]]  # each tag's type and values
 
 
+class Place(NamedTuple):
+    """Of a tile. The image is level 0, and its overviews follow."""
+
+    level: int
+    row: int
+    col: int
+
+    @property
+    def finer(self) -> list[Place]:
+        """The four tiles under it, row by row."""
+        return [Place(self.level - 1, 2 * self.row + row, 2 * self.col + col) for row, col in np.ndindex(2, 2)]
+
+
 class Tile(NamedTuple):
     """`data` is as the file holds it. `halved` is its share of the next overview, lightly compressed."""
 
-    top: int
-    left: int
+    place: Place
     data: bytes
     checksum: int
     halved: bytes
@@ -71,21 +83,28 @@ class Packer:
         return self.dtype == "float32" and not self.is_noisy
 
     def tiles(self, window: Window, array: NDArray[Any]) -> list[Tile]:
-        """Of (row, col) or (band, row, col) values. `window` is whole tiles, but for the edge of the image."""
-        bands, tiles = array.reshape(self.count, *window.shape), []
+        """Of (row, col) or (band, row, col) values, with the first overview's tiles that they cover."""
+        if window.top % TILE or window.left % TILE:
+            raise ValueError(f"{window} does not begin with a tile")
+        bands, tiles = array.reshape(self.count, *window.shape), {}
         for part in window.split(TILE, TILE):
             pixels = self._blank() if part.size < TILE**2 else np.empty(self._shape(TILE), self._stored)
             np.stack(list(bands[:, *part.within(window)]), -1, out=pixels[part.within(part)], casting="unsafe")
-            tiles.append(self._tile(part, pixels))
-        return tiles
+            place = Place(0, part.top // TILE, part.left // TILE)
+            tiles[place] = self._tile(place, pixels)
+        for place in {Place(1, row // 2, col // 2) for _, row, col in tiles}:
+            if tiles.keys() >= set(finer := place.finer):
+                tiles[place] = self.overview_tile(place, [tiles[under].halved for under in finer])
+                tiles |= {under: tiles[under]._replace(halved=b"") for under in finer}
+        return list(tiles.values())
 
-    def overview_tile(self, window: Window, halves: Sequence[bytes | None]) -> Tile:
-        """From the four finer tiles' shares, row by row. Every other pixel invents no class."""
+    def overview_tile(self, place: Place, halves: Sequence[bytes | None]) -> Tile:
+        """From the shares of the tiles under it. Every other pixel invents no class."""
         pixels, side = self._blank(), TILE // 2
         for part, halved in zip(Window(0, 0, TILE, TILE).split(side, side), halves, strict=False):
             if halved:
                 pixels[part.slices] = np.ndarray(self._shape(side), self._stored, zstandard.decompress(halved))
-        return self._tile(window, pixels)
+        return self._tile(place, pixels)
 
     @property
     def _stored(self) -> np.dtype[Any]:
@@ -97,14 +116,14 @@ class Packer:
     def _blank(self) -> NDArray[Any]:
         return np.full(self._shape(TILE), self.nodata, self._stored)
 
-    def _tile(self, window: Window, pixels: NDArray[Any]) -> Tile:
+    def _tile(self, place: Place, pixels: NDArray[Any]) -> Tile:
         halved = zstandard.compress(pixels[::2, ::2].copy().data, -5)
         if self._has_predictor:  # TIFF's for floats: each row's highest bytes come first, as differences
             rows = np.concatenate([pixels.view(np.uint8).reshape(TILE, -1, 4)[..., byte] for byte in (3, 2, 1, 0)], 1)
             pixels = np.concatenate([rows[:, : self.count], rows[:, self.count :] - rows[:, : -self.count]], 1)
         data = zstandard.compress(pixels.data, 1) if self.is_noisy else isal_zlib.compress(pixels.data, 2)
         data = b"".join([len(data).to_bytes(_LEADER, "little"), data, data[-_TRAILER:]])
-        return Tile(window.top, window.left, data, xxhash.xxh3_64_intdigest(data), halved)
+        return Tile(place, data, xxhash.xxh3_64_intdigest(data), halved)
 
 
 def header(model: bytes, levels: Sequence[tuple[Window, Sequence[int]]]) -> bytes:

@@ -25,7 +25,7 @@ def write_mask(path, shape, crs=UTM, transform=PLACE):
     grid = Grid(*shape, transform, crs)
     options = {"bands": ["change"], "colours": COLOURS, "shown_as": Path("shown.tif")}
     with CogWriter(path, grid, packer := Packer("uint8", 1, 255), **options) as writer, ThreadPoolExecutor(3) as pool:
-        list(pool.map(writer.write, (packer.tiles(w, mask[w.slices]) for w in grid.window.split(512, 1024)[::-1])))
+        list(pool.map(writer.write, (packer.tiles(w, mask[w.slices]) for w in grid.window.split(1536, 1024)[::-1])))
         writer.finish(TAGS, 2)
     return mask
 
@@ -105,7 +105,7 @@ FULL_DISK = """
 import resource, sys
 from pathlib import Path
 from test_cog import OutputError, write_mask
-for room in (0, 100, 3000, 100_000, 300_000):
+for room in (0, 100, 3000, 100_000, 200_000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
     try:
         write_mask(Path(sys.argv[1]), (900, 900))
