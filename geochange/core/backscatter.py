@@ -76,6 +76,14 @@ def _bright_land(amplitude: Floats) -> float:
 def _refuse_wrong_unit(values: Floats, unit: SarUnit) -> None:
     """`values` are (band, point). A file does not say its unit, but its values rule some out."""
     negative = (values < 0).mean(axis=1)
+    before, after = (date.mean() for date in np.split(negative, 2))
+    is_linear = np.quantile(np.split(values, 2)[int(before > after)], 0.9) < 1 or unit != "db"
+    if max(before, after) > 0.6 and min(before, after) < 0.2 and is_linear:
+        first, second = ("earlier", "later") if before > after else ("later", "earlier")
+        raise InputError(
+            f"The {first} date is in decibels, and the {second} one in power or amplitude.\n"
+            "Convert one of them, so that both have one unit: decibels are 10 log10(power), or 20 log10(amplitude)."
+        )
     if unit != "db":
         if negative.max() > 0.4:
             raise InputError(

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from geochange.core.difference import Difference
 from geochange.core.pixels import Pixels
-from geochange.core.points import draw_points
 from geochange.core.recipe import Recipe
 from geochange.core.scorch import Scorch
-from geochange.core.targets.event import OpticalEvent, OpticalScore
+from geochange.core.targets.calibration import Light
+from geochange.core.targets.event import OpticalEvent, OpticalScore, calibrated
 
 INDICES = {"NBR": ("nir", "swir2")}
+
+# The score needs an exact gain. A later date that is a little dark leaves a light burn to its dNBR.
+_LIGHT = Light(usual=0.93, leeway=0.01, least=0.3, most=0.9)
 
 
 class Burn(Scorch, OpticalScore):
@@ -18,4 +21,4 @@ class Burn(Scorch, OpticalScore):
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
-    return OpticalEvent.fitted(Burn.of(recipe.bands), draw_points(sample), recipe)
+    return OpticalEvent.fitted(Burn.of(recipe.bands), *calibrated(sample, recipe, _LIGHT), recipe)

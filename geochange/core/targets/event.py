@@ -2,8 +2,8 @@
 
     z = 1 + (score - level) / unit
 
-Nothing is normalised, so a clip that lies wholly inside an event is mapped. `level` is the commonest score, but only
-within the bounds that season and haze explain.
+The dates are put into one unit only as far as no event explains their difference, so a clip that lies wholly inside
+an event is mapped. `level` is the commonest score, but only within the bounds that season and haze explain.
 """
 
 from __future__ import annotations
@@ -16,15 +16,17 @@ from typing import ClassVar, Self
 import numpy as np
 
 from geochange.core import optical, surroundings
-from geochange.core.backscatter import SPECKLE_HALO, Backscatter
+from geochange.core.backscatter import SPECKLE_HALO, TO_DECIBELS, Backscatter
 from geochange.core.clouds import SNOW, Clouds
 from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan, nan_as_zero
 from geochange.core.magnitude import CALMEST, NOISE_UNITS, STRONGEST
 from geochange.core.pixels import Bytes, Flags, Floats, Pixels
-from geochange.core.points import Points
+from geochange.core.points import Points, draw_points
 from geochange.core.recipe import Recipe
 from geochange.core.survey import survey
+from geochange.core.targets.calibration import Calibration, Light
+from geochange.core.targets.radar_offset import radar_offset
 
 DRY_LAND = 0.7  # the quantile of the earlier date that stands for it
 _PEAK_WIDTH = 0.15  # of the kernel that finds the commonest score, in units
@@ -74,20 +76,30 @@ class OpticalScore(Score):
         """The index whose change is the target's delta. NaN where it is undefined."""
 
 
+def calibrated(sample: Sequence[Pixels], recipe: Recipe, light: Light) -> tuple[Points, Calibration]:
+    """Points of an optical pair in one unit, and what put them there."""
+    points = draw_points(sample)
+    calibration = Calibration.fitted(points, recipe.bands, light) if recipe.normalize else Calibration()
+    return calibration.of_points(points), calibration
+
+
 @dataclass(frozen=True, eq=False)
 class OpticalEvent(Difference):
     score: OpticalScore
     level: float
     clouds: Clouds | None
+    calibration: Calibration
 
     @classmethod
-    def fitted(cls, score: OpticalScore, points: Points, recipe: Recipe) -> Self:
+    def fitted(cls, score: OpticalScore, points: Points, calibration: Calibration, recipe: Recipe) -> Self:
+        """`points` have been through the `calibration`."""
         clouds = survey(points, recipe).clouds if recipe.find_clouds else None
         level = score.level(points) if recipe.normalize else 0.0
-        return cls(score, level, clouds, halo=optical.HALO, scale=_ONE_KIND, facts={"level": level})
+        facts = {"level": level, "later_gain": calibration.gain, "zeros": list(calibration.zeros)}
+        return cls(score, level, clouds, calibration, halo=optical.HALO, scale=_ONE_KIND, facts=facts)
 
     def planes(self, pixels: Pixels) -> Floats:
-        magnitude = self.score.magnitude(pixels.values, self.level)
+        magnitude = self.score.magnitude(self.calibration.apply(pixels.values), self.level)
         if not self.clouds:
             return missing_as_nan(magnitude[None], pixels.valid)
         flags = self.clouds.flags(pixels.values)
@@ -99,30 +111,42 @@ class OpticalEvent(Difference):
         return optical.optical_image(planes, bool(self.clouds))
 
     def delta(self, pixels: Pixels) -> Floats:
+        pixels = self.calibration.of_pixels(pixels)
         return missing_as_nan(self.score.index(pixels.after) - self.score.index(pixels.before), pixels.valid)[None]
 
 
 @dataclass(frozen=True, eq=False)
 class RadarEvent(Difference):
-    """`land` is the backscatter of dry land in decibels, as a mean of the polarisations. The score is made from it."""
+    """`land` is the backscatter of dry land in decibels, as a mean of the polarisations. The score is made from it.
+
+    The later date gains `offset` decibels, except in delta.
+    """
 
     score: Score
     level: float
     backscatter: Backscatter
     land: float
+    offset: float
 
     @classmethod
-    def fitted(cls, score_for: Callable[[float], Score], sample: Sequence[Pixels], recipe: Recipe) -> Self:
+    def fitted(cls, score_for: Callable[[float], Score], least_fall: float, sample: Sequence[Pixels], recipe: Recipe) -> Self:
+        """The event lowers the backscatter by `least_fall` decibels or more."""
         assert recipe.sar
         backscatter = Backscatter.of(sample, recipe.sar)
         points = backscatter.points(sample)
+        offset = radar_offset(points, least_fall, recipe.sar) if recipe.normalize else 0.0
+        points = Calibration(zeros=(0.0, -offset)).of_points(points)
         land = float(np.quantile(points.values[: points.bands_before].mean(axis=0), DRY_LAND))
         score = score_for(land)
         level, halo = score.level(points) if recipe.normalize else 0.0, surroundings.HALO + SPECKLE_HALO
-        return cls(score, level, backscatter, land, halo=halo, scale=_ONE_KIND, facts={"level": level})
+        facts = {"level": level, "later_offset": offset}
+        return cls(score, level, backscatter, land, offset, halo=halo, scale=_ONE_KIND, facts=facts)
 
     def planes(self, pixels: Pixels) -> Floats:
-        return missing_as_nan(self.backscatter.amplitude(pixels.values), pixels.valid)
+        return missing_as_nan(self.amplitudes(pixels), pixels.valid)
+
+    def amplitudes(self, pixels: Pixels) -> Floats:
+        return Calibration(float(np.exp(self.offset / TO_DECIBELS))).apply(self.backscatter.amplitude(pixels.values))
 
     def image(self, planes: Floats) -> tuple[Floats, None]:
         valid = nan_as_zero(planes)

@@ -11,9 +11,10 @@ from geochange.core import surroundings
 from geochange.core.indices import normalised_difference, position
 from geochange.core.linear import TINY, quantile
 from geochange.core.pixels import Bytes, Flags, Floats, Pixels
-from geochange.core.points import Points, draw_points
+from geochange.core.points import Points
 from geochange.core.recipe import Recipe
-from geochange.core.targets.event import DRY_LAND, OpticalEvent, OpticalScore
+from geochange.core.targets.calibration import Light
+from geochange.core.targets.event import DRY_LAND, OpticalEvent, OpticalScore, calibrated
 from geochange.core.targets.shore import WATER, Shore
 
 _DARKNESS = 0.1  # what darkness counts beside the water index
@@ -33,6 +34,7 @@ _WAS_WATER, _SHORT_OF_WATER = (
     3,
 )  # the earlier wetness that leaves no score, and the most score per wetness under it
 _SHORE = Shore(share=0.5, width=4)
+_LIGHT = Light(usual=0.85, leeway=0.4, least=0.15)  # the rain that brings a flood darkens the ground around it
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,13 +103,14 @@ class OpticalFloodEvent(OpticalEvent):
 
     @classmethod
     def learn(cls, sample: Sequence[Pixels], recipe: Recipe) -> OpticalFloodEvent:
-        points = draw_points(sample)
-        event = cls.fitted(OpticalFlood.of(recipe.bands, points), points, recipe)
+        points, calibration = calibrated(sample, recipe, _LIGHT)
+        event = cls.fitted(OpticalFlood.of(recipe.bands, points), points, calibration, recipe)
         if event.level < 0:
             event = replace(event, level=0.0, score=replace(event.score, dryness=-event.level))
         return replace(event, halo=max(event.halo, _SHORE.halo + surroundings.HALO))
 
     def is_permanent(self, pixels: Pixels) -> Flags:
+        pixels = self.calibration.of_pixels(pixels)
         return np.minimum(self.score.wetness(pixels.before), self.score.wetness(pixels.after)) > 0
 
     def image(self, planes: Floats) -> tuple[Floats, Bytes | None]:

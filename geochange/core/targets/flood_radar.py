@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geochange.core.backscatter import SPECKLE_REACH, Backscatter
+from geochange.core.backscatter import SPECKLE_REACH
 from geochange.core.filters import Smoother
 from geochange.core.magnitude import CALMEST, NOISE_UNITS
 from geochange.core.pixels import Flags, Floats, Pixels
@@ -20,6 +20,7 @@ _FALL = 0.55  # the weight of the fall. The rest goes to how far the later date 
 _LEAST_FALL = 4  # the most that darkness can add, times the fall: a lake is dark on both dates
 # Decibels:
 _SPECKLE = 0.8  # a fall that speckle alone gives
+_LEAST_FLOOD = 4.0  # a smaller fall of all the ground is no flood
 _UNDER_LAND = 7  # open water lies this far under dry land
 _OPEN_WATER = {"VV": -17, "HH": -17, "VH": -24, "HV": -24}  # and under this, if the values are calibrated
 
@@ -53,13 +54,13 @@ class RadarFloodEvent(RadarEvent):
 
     @classmethod
     def learn(cls, sample: Sequence[Pixels], recipe: Recipe) -> RadarFloodEvent:
-        event = cls.fitted(RadarFlood, sample, recipe)
+        event = cls.fitted(RadarFlood, _LEAST_FLOOD, sample, recipe)
         # The fixed limit serves where the sea is most of the scene. Uncalibrated values lie far above it.
         fixed = np.mean([_OPEN_WATER.get(name, -np.inf) for name in recipe.bands] or -np.inf)
         return replace(event, water=max(event.land - _UNDER_LAND, float(fixed)), halo=event.halo + _SHORE.halo)
 
     def is_permanent(self, pixels: Pixels) -> Flags:
-        return self._stayed_dark(self.backscatter, pixels)
+        return self._stayed_dark(self.amplitudes(pixels), pixels.valid)
 
     def magnitude(self, amplitudes: Floats, valid: Flags) -> Floats:
         magnitude = super().magnitude(amplitudes, valid)
@@ -68,13 +69,12 @@ class RadarFloodEvent(RadarEvent):
 
     def image(self, planes: Floats) -> tuple[Floats, None]:
         valid = planes[0] == planes[0]
-        amplitudes = replace(self.backscatter, unit="amplitude")  # which the planes are, whatever the files hold
-        is_dark = self._stayed_dark(amplitudes, Pixels(planes, valid, len(planes) // 2)) & valid
+        is_dark = self._stayed_dark(planes, valid) & valid
         magnitude, _ = super().image(planes)
         is_water = Smoother(valid).square(is_dark.astype(np.float32), SPECKLE_REACH) > 0.5
         return np.minimum(magnitude, NOISE_UNITS.noise, out=magnitude, where=is_water), None
 
-    def _stayed_dark(self, backscatter: Backscatter, pixels: Pixels) -> Flags:
-        decibels = backscatter.decibels(pixels)
+    def _stayed_dark(self, amplitudes: Floats, valid: Flags) -> Flags:
+        decibels = replace(self.backscatter, unit="amplitude").decibels(Pixels(amplitudes, valid, len(amplitudes) // 2))
         is_dark: Flags = np.maximum(decibels.before.mean(axis=0), decibels.after.mean(axis=0)) < self.water
         return is_dark

@@ -8,10 +8,12 @@ import numpy as np
 
 from geochange.core.difference import Difference
 from geochange.core.indices import normalised_difference, position
+from geochange.core.linear import Doubles
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Points, draw_points
 from geochange.core.recipe import Recipe
-from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent, Score, commonest
+from geochange.core.targets.calibration import Calibration, Light
+from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent, Score, calibrated, commonest
 
 INDICES = {"NDVI": ("red", "nir")}
 
@@ -26,7 +28,9 @@ _UNEVEN = 1.2  # the worst-hit ground against the commonest
 _PARCHED = 0.25  # the further normalised rise of the short wave, by that share
 _LEAFY, _SHARE_WIDTH = 0.45, 0.06  # the NDVI from which ground shows the share, and the kernel that finds the commonest
 _CROSS_POLARISED = 4  # how much more VH and HV count: crowns turn the polarisation, and bare ground does not
+_LIGHT = Light(usual=1.0, leeway=0.15, least=0.3)
 # Decibels:
+_LEAST_LOSS = 2.0  # a smaller fall of all the ground is the season
 _OPEN_WATER = 8.0  # a fall beyond it, or to this far under dry land, is a flood: felled ground stays rough
 
 
@@ -91,15 +95,23 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
     if recipe.sar:
         weights = np.ones(sample[0].bands_before, np.float32)
         weights[[band for band, name in enumerate(recipe.bands) if name in ("VH", "HV")]] = _CROSS_POLARISED
-        return RadarEvent.fitted(lambda land: RadarLoss(land, weights / weights.sum()), sample, recipe)
-    points = draw_points(sample)
-    score = _optical_score(points, recipe.bands)
-    return OpticalEvent.fitted(score.in_the_season_of(points) if recipe.normalize else score, points, recipe)
+        return RadarEvent.fitted(lambda land: RadarLoss(land, weights / weights.sum()), _LEAST_LOSS, sample, recipe)
+    if sample[0].bands_before > 1:
+        points, calibration = calibrated(sample, recipe, _LIGHT)
+        names = recipe.bands
+        score = OpticalLoss((names.index("red"), names.index("nir")), swir=position(names, "swir1", "swir2"))
+    else:
+        points = draw_points(sample)
+        before, after = map(_scale_of_index, points.values)
+        # An event can take an index times 255 under 100, but hardly under 1.
+        calibration = Calibration(before / after if recipe.normalize and min(before, after) == 1 else 1.0)
+        points = calibration.of_points(points)
+        score = OpticalLoss(None, _scale_of_index(points.values))
+    score = score.in_the_season_of(points) if recipe.normalize else score
+    return OpticalEvent.fitted(score, points, calibration, recipe)
 
 
-def _optical_score(points: Points, names: Sequence[str]) -> OpticalLoss:
-    if points.bands_before > 1:
-        return OpticalLoss((names.index("red"), names.index("nir")), swir=position(names, "swir1", "swir2"))
-    # An index is stored as it is, or times 100, 255 or 10,000.
-    top = float(np.quantile(np.abs(points.values), 0.99))
-    return OpticalLoss(None, next((scale for scale in (1, 100, 255) if top <= 1.2 * scale), 10_000))
+def _scale_of_index(values: Doubles) -> int:
+    """An index is stored as it is, or times 100, 255 or 10,000."""
+    top = float(np.quantile(np.abs(values), 0.99))
+    return next((scale for scale in (1, 100, 255) if top <= 1.2 * scale), 10_000)
