@@ -94,7 +94,14 @@ def radar_pair(target, changed=0.2):
 
 @pytest.mark.parametrize(
     ("target", "offset"),
-    [("flood", -3), ("flood", 3), ("flood", 5), ("vegetation_loss", -1.5), ("vegetation_loss", 2), ("vegetation_loss", 4)],
+    [
+        ("flood", -3),
+        ("flood", 3),
+        ("flood", 5),
+        ("vegetation_loss", -1.5),
+        ("vegetation_loss", 2),
+        ("vegetation_loss", 4),
+    ],
 )
 def test_a_radar_offset_gives_the_same_classes_and_stays_in_delta(target, offset):
     before, after = radar_pair(target)

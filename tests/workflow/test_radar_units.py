@@ -23,7 +23,7 @@ def test_other_values_are_not_taken_for_decibels(form):
 
 def test_one_date_in_another_unit_is_refused():
     scene = radar()
-    with pytest.raises(geochange.InputError, match="decibels do not"):
+    with pytest.raises(geochange.InputError, match="The earlier date is in decibels"):
         geochange.detect(10 * np.log10(scene.before), scene.after, sar="db")
 
 

@@ -12,7 +12,7 @@ from geochange.core.targets.event import OpticalEvent, OpticalScore, calibrated
 INDICES = {"NBR": ("nir", "swir2")}
 
 # The score needs an exact gain. A later date that is a little dark leaves a light burn to its dNBR.
-_LIGHT = Light(usual=0.93, leeway=0.01, least=0.3, most=0.9)
+_LIGHT = Light(usual=0.92, leeway=0.01, least=0.3, most=1.0)
 
 
 class Burn(Scorch, OpticalScore):

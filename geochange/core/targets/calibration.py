@@ -79,17 +79,17 @@ class Calibration:
         unusual = _beside_a_power_of_ten(ratio - math.log(light.usual))
         kept = math.log(light.usual) + unusual * float(below(np.asarray(abs(unusual)), light.leeway, 6))
         # With no such ground, only a brightness that the event cannot have is taken for a gain.
-        before, after = map(np.median, _yardstick(values, names))
-        too_bright = math.log(max(after / (abs(before) + TINY) / light.most, 1))
+        was, now = (float(np.median(date)) for date in _yardstick(values, names))
+        too_bright = math.log(max(now / (abs(was) + TINY) / light.most, 1))
         return replace(product, gain=product.gain * math.exp(belief * (kept - ratio) - (1 - belief) * too_bright))
 
     def apply(self, values: Floats) -> Floats:
         """In place, for (band, ...) values of both dates."""
         for date, zero, gain in zip(np.split(values, 2), self.zeros, (1, self.gain), strict=True):
             if zero:
-                date -= np.float32(zero)  # noqa: PLW2901
+                date -= np.float32(zero)
             if gain != 1:
-                date *= np.float32(gain)  # noqa: PLW2901
+                date *= np.float32(gain)
         return values
 
     def of_means(self, points: Points) -> Doubles:

@@ -129,7 +129,9 @@ class RadarEvent(Difference):
     offset: float
 
     @classmethod
-    def fitted(cls, score_for: Callable[[float], Score], least_fall: float, sample: Sequence[Pixels], recipe: Recipe) -> Self:
+    def fitted(
+        cls, score_for: Callable[[float], Score], least_fall: float, sample: Sequence[Pixels], recipe: Recipe
+    ) -> Self:
         """The event lowers the backscatter by `least_fall` decibels or more."""
         assert recipe.sar
         backscatter = Backscatter.of(sample, recipe.sar)

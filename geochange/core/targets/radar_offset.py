@@ -16,9 +16,13 @@ _ONE_CLASS = 1.5  # the reach of a class about its peak
 _EVEN = 2.4  # the deviation that open water stays under, once it is despeckled
 # Shares:
 _FAINTEST = 0.015  # of the highest peak
+_CALIBRATED_ODDS = 2  # that there is no offset at all, or a wide flood would outweigh the land beside it
 _EVENT_ODDS = 0.02  # that a fall which the event explains is an offset
-_FEATURELESS, _PLAIN_PATTERN = 0.1, 0.25  # the pattern that any ground is granted, and the most that counts
-_SOME_GROUND, _KEPT = 0.04, 0.085  # of the ground times its pattern: half believed, and more than an event leaves
+_FEATURELESS, _PLAIN_PATTERN = 0.1, 0.3  # the pattern that any ground is granted, and the most that counts
+# Shares of the ground, times its pattern:
+_SOME_GROUND = 0.04  # what is half believed
+_MUCH_GROUND = 0.08  # what shows that there is no offset
+_KEPT = 0.1  # more than an event leaves
 
 
 def radar_offset(points: Points, least_event: float, unit: SarUnit) -> float:
@@ -32,7 +36,9 @@ def radar_offset(points: Points, least_event: float, unit: SarUnit) -> float:
         return float(near.mean() * (average(pattern, near).clip(TINY, _PLAIN_PATTERN) + granted))
 
     peaks = _peaks(falls)
-    odds = np.array([ground_at(peak) for peak in peaks]) * below(np.abs(peaks), _LIKELY, 4)
+    odds = np.array([ground_at(peak) for peak in peaks])
+    is_still = below(np.abs(peaks), _WIDTH, 4) * (1 - below(odds, _MUCH_GROUND, 8))
+    odds *= below(np.abs(peaks), _LIKELY, 4) + _CALIBRATED_ODDS * is_still
     odds *= np.maximum(below(peaks, least_event, 8), _EVENT_ODDS)
     fall = float(np.average(peaks, weights=(odds / odds.max()) ** 8))  # of two rivals, neither wins outright
     if -_DRAINED < fall < least_event:
