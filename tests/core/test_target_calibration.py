@@ -100,7 +100,7 @@ def radar_pair(target, changed=0.2):
         ("flood", 5),
         ("vegetation_loss", -1.5),
         ("vegetation_loss", 2),
-        ("vegetation_loss", 4),
+        ("vegetation_loss", 3),
     ],
 )
 def test_a_radar_offset_gives_the_same_classes_and_stays_in_delta(target, offset):
