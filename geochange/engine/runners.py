@@ -75,7 +75,7 @@ class Runner(ABC):
 class Threads(Runner):
     """Blocks are taken row by row. What waits for the next row, or for the next pass, waits in a scratch file."""
 
-    block_bytes = 32 << 20
+    block_bytes = 24 << 20
 
     def __init__(self, threads: int | None = None, observer: Observer | None = None) -> None:
         super().__init__(observer)

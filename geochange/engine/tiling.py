@@ -44,16 +44,18 @@ class Tiling:
 
         # Blocks that hold whole tiles, or whole strips, share none with their neighbours.
         tile = [max(group.raster.tile[axis] / group.placement.ratio for group in groups) for axis in (0, 1)]
-        height, width = _whole((min(tile[0], extent.bottom), min(tile[1], extent.right, WIDEST_STRIP)), cell)
+        height, width = unit = _whole((min(tile[0], extent.bottom), min(tile[1], extent.right, WIDEST_STRIP)), cell)
         # The tiles of a VRT's sources lie anywhere, and large blocks cut fewer of them.
         budget = _BLOCK_BYTES if any(group.raster.is_compound for group in groups) else runner.block_bytes
         if any(group.raster.is_remote for group in groups):  # more of them are under way at once
-            budget //= 2
+            budget = budget * 2 // 3
         most = min(_BLOCK_PIXELS, budget / weight, extent.size / (4 * runner.threads))
-        while 2 * height * width <= most:
+        while True:
             widen = width <= height and width < extent.right
-            height, width = (height, 2 * width) if widen else (2 * height, width)
-        return cls(extent, cell, (height, width))
+            larger = (height, width + unit[1]) if widen else (height + unit[0], width)
+            if math.prod(larger) > most:
+                return cls(extent, cell, (height, width))
+            height, width = larger
 
     def blocks(self, window: Window | None = None) -> list[Window]:
         """The blocks that `window` touches, or all of them, row by row."""
