@@ -26,6 +26,7 @@ from geochange.errors import OutputError
 from geochange.grid import Grid, Window
 from geochange.outputs.refusals import writing, writing_through_gdal
 from geochange.outputs.tiff import TILE, Packer, Place, Tile, header
+from geochange.sources.aliases import legible
 
 _SHRINK_BYTES = 16 << 20
 _DAMAGED = "the file does not read back as it was written"
@@ -131,7 +132,7 @@ class CogWriter:
                 if self._colours:
                     model.write_colormap(1, self._colours)
                 model.descriptions = self._bands
-                model.update_tags(**tags)
+                model.update_tags(**{key: legible(value) for key, value in tags.items()})
             return bytes(memory.read())
 
     def _verify(self, head: bytes, tiles: Sequence[_Drafted], tags: Mapping[str, str]) -> None:

@@ -166,21 +166,25 @@ def _fields(file: bytes) -> dict[int, tuple[int, bytes]]:
 
 
 def _laid_out(directories: Sequence[Fields], is_big: bool) -> bytes:
-    """As a TIFF or a BigTIFF. The directories come first and together, so that one request fetches them."""
+    """As a TIFF or a BigTIFF. The long lists of tiles come last, so that one request fetches all the rest."""
     magic, counter, word = (b"II+\0\x08\0\0\0", "<Q", "Q") if is_big else (b"II*\0", "<H", "I")
     width = struct.calcsize(word)
     promises = b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n%s\0" % (len(_PROMISES), _PROMISES)
     sizes = (struct.calcsize(counter) + len(fields) * (4 + 2 * width) + width for fields in directories)
     *starts, end = np.cumsum([len(magic) + width + len(promises), *sizes]).tolist()
-    parts, longer = [magic, struct.pack(f"<{word}", starts[0]), promises], bytearray()
-    for fields, following in zip(directories, [*starts[1:], 0], strict=True):
+    parts, longer, inline = [magic, struct.pack(f"<{word}", starts[0]), promises], bytearray(), {}
+    entries = [(level, tag) for level, fields in enumerate(directories) for tag in fields]
+    for level, tag in sorted(entries, key=lambda entry: entry[1] in (_TILE_STARTS, _TILE_SIZES)):
+        _, values = directories[level][tag]
+        if len(values) <= width:
+            inline[level, tag] = values.ljust(width, b"\0")
+        else:
+            inline[level, tag] = struct.pack(f"<{word}", end + len(longer))
+            longer += values + bytes(len(values) % 2)
+    for level, (fields, following) in enumerate(zip(directories, [*starts[1:], 0], strict=True)):
         parts.append(struct.pack(counter, len(fields)))
         for tag, (kind, values) in sorted(fields.items()):
             parts.append(struct.pack(f"<HH{word}", tag, kind, len(values) // struct.calcsize(_TYPES[kind])))
-            if len(values) <= width:
-                parts.append(values.ljust(width, b"\0"))
-            else:
-                parts.append(struct.pack(f"<{word}", end + len(longer)))
-                longer += values + bytes(len(values) % 2)
+            parts.append(inline[level, tag])
         parts.append(struct.pack(f"<{word}", following))
     return b"".join([*parts, longer])

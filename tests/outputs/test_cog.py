@@ -71,6 +71,24 @@ def test_a_plain_image_stays_plain_without_warnings(tmp_path):
         assert src.crs is None
 
 
+def test_a_tag_may_name_a_file_whose_name_is_not_utf8(tmp_path, monkeypatch):
+    monkeypatch.setitem(TAGS, "MASK", "for\udceat é.tif")
+    write_mask(tmp_path / "m.tif", (1, 1))
+    with rasterio.open(tmp_path / "m.tif") as src:
+        assert src.tags()["MASK"] == "for%EAt é.tif"
+
+
+def test_the_first_request_describes_a_large_mosaic(tmp_path):
+    path, grid = tmp_path / "m.tif", Grid(30_000, 30_000, PLACE, UTM)
+    with CogWriter(path, grid, Packer("uint8", 1, 255), bands=["change"], colours=COLOURS, shown_as=path) as writer:
+        writer.finish(TAGS)
+    os.truncate(path, 16_384)  # as much as GDAL fetches at first
+    with rasterio.open(path) as src:
+        assert (src.crs, src.transform, src.descriptions, len(src.overviews(1))) == (UTM, PLACE, ("change",), 6)
+    with rasterio.open(path, overview_level=5) as src:
+        assert src.colormap(1)[1] == COLOURS[1]
+
+
 @pytest.mark.parametrize("damage", ["header", "overview", "tile", "tail"])
 def test_damage_that_the_system_does_not_report_is_found(tmp_path, monkeypatch, damage):
     move, path = CogWriter._move, tmp_path / "m.tif"
