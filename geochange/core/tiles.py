@@ -31,6 +31,7 @@ _DIFFERS = 2.0  # under the main radiometry, to show that this is a mosaic at al
 # The most residual beside the window's own contrast. One or two bands fit by chance more easily.
 _ROUGH, _ROUGH_FEW_BANDS = 0.75, 0.35
 _SAME_TEXTURE = 0.02  # a mismatch that rounding explains
+_UNRELATED = 1.3  # chance gives about 1.4; without shared texture, a gain and an offset fit any two fields
 # How far a tile may be from the main one:
 _FAR_GAIN, _FAR_BRIGHTNESS, _FAR_TEXTURE = np.log([2.0, 2.7, 1.33])
 
@@ -76,6 +77,7 @@ def find_tiles(sample: Sequence[Pixels]) -> Tiles | None:
         (found, group)
         for found, group in others
         if _plausible(found, main, [windows[i] for i in group])
+        and np.median(mismatch[group]) < np.log(_UNRELATED)
         and abs(np.median(mismatch[group]) - np.median(mismatch[commonest])) < _FAR_TEXTURE
     ]
     if sum(apart[group].sum() for _, group in others) < _LEAST_WINDOWS:
