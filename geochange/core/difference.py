@@ -19,7 +19,7 @@ class Difference(ABC):
 
     It has two parts, so that halos are taken from a few planes and never from the inputs: `planes` sees each pixel
     alone, and `image` sees the planes up to `halo` pixels around. Neither may estimate anything from its window.
-    Windows agree on the image if they begin on even rows and columns, and nearly agree otherwise.
+    Windows agree on the image if they begin on multiples of four pixels, and nearly agree otherwise.
     `scale` gives the image's landmarks. If its units are unknown, `shows_change` says that the sample already
     did. An image with an `exact_cut` has no noise, and needs no fit. `facts` and `notes` are for the summary.
     """

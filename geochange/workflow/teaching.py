@@ -10,6 +10,7 @@ import numpy as np
 
 from geochange.assess.examples import Examples
 from geochange.core.detector import Difference, learn
+from geochange.core.guided import STEP
 from geochange.core.pixels import Flags, Pixels
 from geochange.core.recipe import Recipe
 from geochange.core.teaching.correction import Cases, Lesson
@@ -77,7 +78,7 @@ class Teacher:
         for square in np.unique(squares, axis=1).T:
             rows, cols = pixels[:, flags := (squares == square[:, None]).all(axis=0)].tolist()
             window = Window(min(rows), min(cols), max(rows) + 1, max(cols) + 1).grown(describer.halo)
-            window = window.clipped(cube.grid.window)
+            window = window.aligned(STEP, STEP).clipped(cube.grid.window)
             windows[window] = windows.get(window, flags) | flags
         parts, positions, places = list[Cases](), [np.empty(0, np.intp)], sorted(windows)
         for start in range(0, len(places), _WINDOWS_AT_ONCE):

@@ -62,8 +62,8 @@ def test_the_halo_covers_all_that_setting_aside_depends_on():
     found = run(*dates, bands=NAMES)
     halo = found.difference.halo
     for left in range(40, 150, 20):
-        part = found.difference.of(window(*dates, None, 70 - halo, left - halo, 20 + 2 * halo))
-        np.testing.assert_allclose(part[halo:-halo, halo:-halo], found.image[70:90, left : left + 20], rtol=1e-4)
+        part = found.difference.of(window(*dates, None, 72 - halo, left - halo, 20 + 2 * halo))
+        np.testing.assert_allclose(part[halo:-halo, halo:-halo], found.image[72:92, left : left + 20], rtol=1e-4)
 
 
 def test_a_cloud_is_set_aside_over_ground_that_the_air_makes_blue():

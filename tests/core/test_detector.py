@@ -163,8 +163,8 @@ def test_the_halo_covers_all_that_a_pixel_depends_on(settings):
     valid = np.random.default_rng(0).random(before.shape[1:]) > 0.05
     found = run(before, after, valid, **settings)
     difference, halo = pickle.loads(pickle.dumps(found.difference)), found.difference.halo
-    part = difference.of(window(before, after, valid, 50 - halo, 70 - halo, 60 + 2 * halo))
-    np.testing.assert_allclose(part[halo : halo + 60, halo : halo + 60], found.image[50:110, 70:130], rtol=1e-4)
+    part = difference.of(window(before, after, valid, 52 - halo, 72 - halo, 60 + 2 * halo))
+    np.testing.assert_allclose(part[halo : halo + 60, halo : halo + 60], found.image[52:112, 72:132], rtol=1e-4)
     json.dumps(difference.describe(), allow_nan=False)
 
 

@@ -33,8 +33,8 @@ def test_a_window_across_a_seam_matches_the_whole():
     before, after, _ = mosaic(0.08)
     found = run(before, after)
     halo = found.difference.halo
-    part = found.difference.of(window(before, after, None, 250 - halo, 300 - halo, 80 + 2 * halo))
-    np.testing.assert_allclose(part[halo:-halo, halo:-halo], found.image[250:330, 300:380], rtol=1e-3)
+    part = found.difference.of(window(before, after, None, 252 - halo, 300 - halo, 80 + 2 * halo))
+    np.testing.assert_allclose(part[halo:-halo, halo:-halo], found.image[252:332, 300:380], rtol=1e-3)
 
 
 def test_a_fire_as_large_as_a_tile_is_not_taken_for_one():
@@ -54,3 +54,13 @@ def test_a_light_burn_that_keeps_the_lie_of_the_land_is_not_taken_for_a_tile():
     found = run(before, np.where(truth, scorched, after))
     assert "radiometries" not in found.difference.describe()
     assert kappa(found.mask, truth) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_large_fields_that_share_no_texture_are_no_tiles(seed):
+    """Strips of two crops fit a gain and an offset of their own, whatever happened to them."""
+    rng, (rows, cols) = np.random.default_rng(seed), np.indices((384, 640))
+    before = np.array([90, 110, 70])[:, None, None] * (1 + 0.5 * (rows // 64 % 2))
+    after = before * np.where(cols < 384, 1, 1.4)
+    found = run(*(date + rng.normal(0, 4, date.shape) for date in (before, after)))
+    assert "radiometries" not in found.difference.describe()

@@ -12,7 +12,7 @@ from geochange.core.filters import missing_as_nan
 from geochange.core.invariants import least_noise, lost_pattern
 from geochange.core.linear import TINY, Doubles, average
 from geochange.core.magnitude import COLOUR_UNITS, ONE_BAND_UNITS, Magnitude, fit_magnitude
-from geochange.core.optical import HALO, HALO_WITHOUT_FLAGS, optical_image
+from geochange.core.optical import TEXTURED_HALO, optical_image
 from geochange.core.pixels import Bytes, Floats, Pixels
 from geochange.core.points import draw_points
 from geochange.core.radiometry import Radiometry
@@ -86,7 +86,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         found.likeness * (1 - 0.5 / found.points.bands_before**2),  # one band's noise leans more on its surroundings
         found.water,
         found.clouds,
-        halo=HALO if found.clouds else HALO_WITHOUT_FLAGS,
+        halo=TEXTURED_HALO,
         scale=COLOUR_UNITS if found.points.bands_before > 1 else ONE_BAND_UNITS,
         facts=facts,
     )

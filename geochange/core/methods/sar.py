@@ -32,7 +32,7 @@ _DARKEST = 10  # under ordinary land, where water lies
 _TYPICAL = 0.28  # the share of the noise that is a magnitude of 1
 _UNUSUAL = 0.015  # what the magnitude gains for each decibel by which the ground left the ordinary
 _STAYED_DARK = 0.055  # and what it loses for each by which both dates are dark
-_LIKENESS = 0.75  # once despeckled, unchanged ground keeps most of its texture
+_LIKENESS = 0.85  # once despeckled, unchanged ground keeps most of its texture
 _SPECKLE = 2.0  # speckle has long tails, so its deviation counts for more than that of fields
 
 # Radar has no colour to tell a wetter field by, so change must stand further out. It sees few kinds of change, so
