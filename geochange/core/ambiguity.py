@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from geochange.core.invariants import haze_free, lost_pattern, spectral_angle
+from geochange.core.colour import haze_free, spectral_angle
+from geochange.core.invariants import lost_pattern
 from geochange.core.linear import TINY, Doubles, moments
 from geochange.core.points import Points
 from geochange.core.recipe import Recipe
@@ -25,7 +26,7 @@ def all_ground_moved(points: Points, unchanged: Doubles, names: Sequence[str]) -
     brightness, contrast = (_log_ratio(size, names) for size in (np.abs(mean), np.sqrt(np.diag(covariance))))
     # A gain moves contrast as much as brightness, and an offset moves it less. Only the ground can move it more.
     moves = (
-        spectral_angle(mean[:, None], names)[0],
+        spectral_angle(np.abs(mean)[:, None], names)[0],  # an index that crosses 0 has not turned about
         _CONTRAST * max(contrast - brightness, 0),
         _BRIGHTNESS * min(brightness, 1),
     )

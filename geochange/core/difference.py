@@ -30,6 +30,7 @@ class Difference(ABC):
     exact_cut: float | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    needs_more_sample: bool = False  # few windows showed the land beside a sea, or each part of a mosaic
 
     @property
     def takes_integers(self) -> bool:

@@ -7,7 +7,6 @@ one start, so a small change in the scene cannot tip the fit over.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,12 +18,10 @@ from geochange.core.trend import Trend
 
 LEAST_WEIGHT = 1e-3  # so that a fit stays defined where no point is any good
 _UNTEXTURED = 0.03  # what is left of the weight of a point whose dates share no texture
-_BEST_TEXTURE = 0.05  # the least share of the texture that is taken for noise
-_EVIDENCE = 2  # the power of each cue, with which a tenth of the scene can outweigh the rest
-_USUAL_TURN = 2.5  # a change of colour counts against a point once it is this many times the lower quartile's
+_TEXTURE_POWER = 3  # with which a tenth of the scene can outweigh the rest
 _CALIBRATED = 0.07  # two calibrated dates agree to about this share of their level
 _CALIBRATED_ODDS = 25.0  # how much likelier a point is to be unchanged if it agrees that well as it stands
-_EQUALS = 0.008  # the best share of the points, which all count alike
+_EQUALS = 0.015  # the best share of the points, which all count alike
 _STEPS = 6  # more change nothing
 _CORE = 0.4  # the share of the prior weight that sets the scale of each C-step
 _CORE_REACH = 2.5  # how far one band may lie from the fit, as a multiple of the core's squared distance
@@ -58,32 +55,15 @@ def texture_likeness(points: Points) -> Doubles:
     return likeness
 
 
-def haze_free(values: Doubles, names: Sequence[str]) -> list[Doubles]:
-    """Each date's infrared bands, which see through haze and smoke, or all its bands if it has no two of those."""
-    infrared = [band for band, name in enumerate(names) if name.startswith(("nir", "swir"))]
-    return [date[infrared] if len(infrared) > 1 else date for date in np.split(values, 2)]
-
-
-def spectral_angle(values: Doubles, names: Sequence[str]) -> Doubles:
-    """How far the colour of (band, point) values turned between the dates."""
-    before, after = (date / (np.linalg.norm(date, axis=0) + TINY) for date in haze_free(values, names))
-    angle: Doubles = np.linalg.norm(after - before, axis=0)
-    return angle
-
-
-def prior_weights(points: Points, likeness: Doubles, eligible: Doubles, names: Sequence[str] = ()) -> Doubles:
-    """How likely each point is to be unchanged, before any fit: it keeps its texture, its colour and its values."""
+def prior_weights(points: Points, likeness: Doubles, eligible: Doubles) -> Doubles:
+    """How likely each point is to be unchanged, before any fit: it keeps its texture, and its values as they stand."""
     before, after = np.split(points.means, 2)
-    lengths = np.linalg.norm([before, after], axis=1) + TINY
-    textured = (np.sqrt(likeness) + _UNTEXTURED) * eligible
-    signal_to_noise = likeness / (1 + _BEST_TEXTURE - likeness) + _UNTEXTURED
-    turn = spectral_angle(points.means, names)
-    usual_turn = np.hypot(_USUAL_TURN * quantile(turn, textured, 0.25), 0.01)
-    gap = np.linalg.norm(after - before, axis=0) / quantile(lengths.mean(axis=0), textured, 0.5)
-    odds = _CALIBRATED_ODDS * (3 if len(before) == 1 else 1)  # one band has no colour to go by
-    as_calibrated = 1 + odds * np.exp(-np.square(gap / _CALIBRATED) / 2)
-    weights: Doubles = (signal_to_noise * below(turn, usual_turn, 2)) ** _EVIDENCE * as_calibrated
-    weights *= eligible
+    brightness = np.linalg.norm([before, after], axis=1).mean(axis=0) + TINY
+    gap = np.linalg.norm(after - before, axis=0) / quantile(
+        brightness, (np.sqrt(likeness) + _UNTEXTURED) * eligible, 0.5
+    )
+    as_calibrated = 1 + _CALIBRATED_ODDS * (3 if len(before) == 1 else 1) * np.exp(-np.square(gap / _CALIBRATED) / 2)
+    weights: Doubles = np.square(likeness**_TEXTURE_POWER + _UNTEXTURED) * as_calibrated * eligible
     # The very best points are partly the luckiest, and a fit that rested on a handful would change with the sample.
     return weights.clip(max=float(np.quantile(weights[eligible > eligible.max() / 2], 1 - _EQUALS)))
 

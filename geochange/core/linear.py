@@ -46,6 +46,12 @@ class Linear:
         return Linear(np.vstack([m.weights for m in maps]), np.concatenate([m.constant for m in maps]))
 
 
+def shares(weights: Doubles) -> Doubles:
+    """The same weights, adding up to 1."""
+    scaled: Doubles = weights / (weights.sum() + TINY**2)
+    return scaled
+
+
 def average(values: Doubles, weights: Doubles) -> Doubles:
     """The weighted mean along the last axis."""
     mean: Doubles = values @ (weights / weights.sum())

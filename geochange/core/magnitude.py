@@ -15,24 +15,24 @@ import cv2
 import numpy as np
 
 from geochange.core.classes import Scale
-from geochange.core.linear import TINY, Doubles, Linear, average, below, moments, regression, whitener
+from geochange.core.linear import TINY, Doubles, Linear, average, below, moments, regression, shares, whitener
 from geochange.core.pixels import Floats
 from geochange.core.points import Points
 
 CALMEST, STRONGEST = 0.65, 4.5  # the range of z: a calm sea must not become a class of its own, nor a saturated pixel
 # Its surroundings lift a calm pixel a little over its least value.
 NOISE_UNITS = Scale(floor=CALMEST + 0.1, noise=1.0, gap=0.66, plain=2.8)
-COLOUR_UNITS = replace(NOISE_UNITS, drift=0)  # the season is already in the noise of a change vector
+# The season is already in the noise of a change vector.
+COLOUR_UNITS = replace(NOISE_UNITS, gap=0.63, plain=2.6, drift=0)
 # One band cannot tell a wetter field from a changed one by its colour.
-ONE_BAND_UNITS = replace(COLOUR_UNITS, gap=0.9)
+ONE_BAND_UNITS = replace(NOISE_UNITS, gap=0.9, drift=0)
 _UNCHANGED = 1.4  # up to this z, a point joins the second estimate of the noise
 _CHANGED = 1.5  # from this z, a point tells the direction of change
-_RESTLESS = 2.3  # up to this z, a point tells the noise of its land cover
-_SEASONAL = 3.2  # up to this z, land may have moved with the season
-_COVER_NOISE = (0.95, 1.6)  # the least and the most that a land cover divides by
-_RIDGE = 0.003  # keeps both regressions defined where bands repeat each other
-_DIRECTION_WEIGHT = 0.65  # the most that the scene's main kind of change gains
-_MOSTLY = 0.65  # of the ground; a dry season can make half of it look burnt
+_RESTLESS = 2.05  # up to this z, a point tells the noise of its land cover
+_SEASONAL = 3.0  # up to this z, land may have moved with the season
+_COVER_NOISE = (1.0, 1.6)  # the least and the most that a land cover divides by
+_RIDGE = 0.005  # keeps both regressions defined where bands repeat each other
+_DIRECTION_WEIGHT = 0.6  # the most that the scene's main kind of change gains
 _SOME_CHANGE = 0.02  # the share of changed points at which the directional weighting has half its effect
 _LEAST_USUAL = 0.7  # noise that is weaker than the least believed is not scaled all the way up
 ONE_BAND = 1 / 3  # the power for one band, whose noise scatters more widely than the length of several
@@ -125,27 +125,33 @@ def fit_magnitude(
     sign: int,
     seasonal: Doubles | None = None,
     unburnt: Doubles | float = 1,
+    textured: Doubles | float = 1,
 ) -> Magnitude:
     """The magnitude of a `residual`, whose noise has at least the covariance `floor`.
 
     `ground` weights the points that may tell anything, and `agreement` those that are surely unchanged. With
     `by_cover`, what the colour of unchanged ground predicts of the residual, such as all grass drying, is not change.
-    `seasonal` weights land that no event seems to have touched. If that moved more than the unchanged points did, as
-    farmland does between seasons, it sets the noise. Only `unburnt` ground tells the noise.
+    `seasonal` weights land that no event seems to have touched. It may have moved more than the unchanged points did,
+    as farmland does between seasons, so the noise is measured on both. Only `unburnt` ground tells the noise,
+    and `textured` ground tells it best.
     """
-    values, unchanged, groups = points.values, ground * agreement, _band_groups(points.bands_before)
+    values, groups = points.values, _band_groups(points.bands_before)
     residual, floor = residual.then(groups), groups @ floor @ groups.T
-    for _ in range(2):
+
+    def measured_on(usual: Doubles) -> tuple[Magnitude, Doubles]:
         # The sum of the dates describes the cover, and treats them alike.
-        shift = regression(residual(values), values, np.abs(residual.weights), unchanged, _RIDGE)
-        magnitude = _in_noise_units(points, residual - shift if by_cover else residual, floor, unchanged)
-        z = magnitude.about(points)
-        unchanged = ground * unburnt * below(z, _UNCHANGED)
-    if seasonal is not None:
-        excess = max(float(average(z, seasonal * below(z, _SEASONAL)) / (average(z, unchanged) + TINY)), 1)
-        # Where most has burnt, what looks spared is largely the fire's fringe.
-        excess **= float(below(np.sum(ground * (1 - unburnt)) / ground.sum(), _MOSTLY, 8))
-        magnitude, z = magnitude.scaled(1 / excess), z / excess
+        shift = regression(residual(values), values, np.abs(residual.weights), usual, _RIDGE)
+        magnitude = _in_noise_units(points, residual - shift if by_cover else residual, floor, usual)
+        return magnitude, magnitude.about(points)
+
+    _, z = measured_on(ground * textured * agreement)
+    usual = shares(ground * textured * unburnt * below(z, _UNCHANGED))
+    season = usual if seasonal is None else shares(seasonal * below(z, _SEASONAL))
+    magnitude, z = measured_on(usual + season)
+    # A calm sea can be most of the unchanged points, so the size of the noise is at least that of this land.
+    excess = max(float(average(z, season) / (average(z, usual + season) + TINY)), 1)
+    magnitude, z = magnitude.scaled(1 / excess), z / excess
+    unchanged = ground * unburnt * below(z, _CHANGED)
     relative, told = z[None] / (average(z, unchanged) + TINY), ground * unburnt * below(z, _RESTLESS)
     dates = np.split(np.eye(len(values)), 2)
     cover = Linear.stacked(*(regression(relative, values, groups @ date, told, _RIDGE) for date in dates))

@@ -82,7 +82,8 @@ class Mosaic(Prepared):
     def around(cls, method: Difference, tiles: Tiles) -> Difference:
         count = len(tiles.others) + 1
         note = f"The pair looks like a mosaic: {count} parts of it were normalised, each with its own gain and offset."
-        return cls.by(tiles.levelled, method, facts={**method.facts, "radiometries": count}, notes=(note,))
+        facts = {**method.facts, "radiometries": count}
+        return cls.by(tiles.levelled, method, facts=facts, notes=(note,), needs_more_sample=True)
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.method.delta(pixels if isinstance(self.method, IndexChange) else self.prepare(pixels))

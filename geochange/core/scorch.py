@@ -59,22 +59,25 @@ class Scorch:
         return rise.clip(0)
 
 
-def unburnt(values: Doubles, names: Sequence[str], weights: Doubles) -> tuple[Doubles, float]:
-    """A weight for each of (band, point) values that is near 0 if it looks burnt, and how far to rely on it.
+def unburnt(values: Doubles, names: Sequence[str], weights: Doubles) -> Doubles:
+    """A weight for each of (band, point) values that is near 0 if it looks burnt.
 
-    A light burn keeps the ground's texture, so only its colour tells it from unchanged ground. Dates in different
-    units are first matched by one gain and offset for all bands, which keeps that colour but is less sure.
+    A light burn keeps the ground's texture, so only its colour tells it from unchanged ground. That colour
+    counts if it shows once the dates are matched by one gain and offset for all bands, which can hide a wide fire, or
+    as they stand, which can hide a light one. Dates that are plainly in different units never stand without a gain.
     """
     kept = np.ones_like(weights)
     if not {"nir", "swir2"} <= set(names):
-        return kept, 0
+        return kept
     before, after = np.split(values, 2)
     for _ in range(3):
         units = Radiometry.fitted(values.reshape(2, -1), np.tile(weights * kept, len(before)))
         move = after * units.gain + units.offset - after
         size = np.linalg.norm(average(move, weights)) / (np.linalg.norm(average(before, weights)) + TINY)
         is_alike = float(below(np.asarray(size), _OTHER_UNITS, 8))
+        gain = np.divide(*(np.linalg.norm(average(date, weights * kept)) + TINY for date in (before, after)))
+        laters = (later.astype(np.float32) for later in (after + move, after * gain ** (1 - is_alike)))
         with np.errstate(all="ignore"):
-            score = Scorch.of(names)(before.astype(np.float32), (after + (1 - is_alike) * move).astype(np.float32))
+            score = np.fmax(*(Scorch.of(names)(before.astype(np.float32), later) for later in laters))
         kept = below(np.nan_to_num(score).astype(np.float64), _LIGHTEST_BURN, 3)
-    return kept, is_alike
+    return kept

@@ -9,15 +9,14 @@ from geochange.core.ambiguity import all_ground_moved
 from geochange.core.clouds import Clouds, may_hide_ground
 from geochange.core.indices import position
 from geochange.core.invariants import LEAST_WEIGHT, Invariants, find_invariants, prior_weights, texture_likeness
-from geochange.core.linear import TINY, Doubles, average, below
-from geochange.core.pixels import Floats
+from geochange.core.linear import TINY, Doubles, average, below, shares
 from geochange.core.points import Points
 from geochange.core.recipe import Recipe
 from geochange.core.scorch import unburnt
 from geochange.core.water import Water
 
 _SOME_FLOOD = 0.05  # of the scene: more than a shore, or the darkest ash, can make
-_INDEX_NOISE = 0.03  # a fall of NBR or NDVI that means nothing
+_INDEX_NOISE = 0.03  # a fall of NDVI that means nothing
 _FLAT = 0.2  # the power of the texture's likeness that weights a point's noise: only a flat sea counts for little
 
 
@@ -34,10 +33,12 @@ class Survey:
     clouds: Clouds | None = None
     is_ambiguous: bool = False  # the pair cannot show which ground moved
     unburnt: Doubles | float = 1
+    textured: Doubles | float = 1
+    is_mostly_water: bool = False
 
     @property
     def unchanged(self) -> Doubles:
-        return self.ground * self.invariants.agreement
+        return self.ground * self.textured * self.invariants.agreement
 
 
 def survey(points: Points, recipe: Recipe) -> Survey:
@@ -45,40 +46,44 @@ def survey(points: Points, recipe: Recipe) -> Survey:
     water = Water.of(recipe.bands, points.values, likeness + LEAST_WEIGHT)
     was_wet, is_wet = np.array(water.wetness(points.patches[:, 0])) > 0 if water else np.zeros((2, likeness.size), bool)
     land = np.where(was_wet | is_wet, LEAST_WEIGHT, 1.0)
-    spared, is_sure = unburnt(points.means, recipe.bands, (np.sqrt(likeness) + LEAST_WEIGHT) * land)
-    invariants = find_invariants(points, spared * prior_weights(points, likeness, land, recipe.bands))
+    spared = unburnt(points.means, recipe.bands, (np.sqrt(likeness) + LEAST_WEIGHT) * land)
+    invariants = find_invariants(points, spared * prior_weights(points, likeness, land))
     points = invariants.radiometry.detrended_points(points)
     # Where water came or went, or covers most of the scene, the bands themselves say what moved.
-    is_told = (was_wet != is_wet).mean() > _SOME_FLOOD or land.mean() < 0.5
+    is_mostly_water = bool(land.mean() < 0.5)
+    is_told = (was_wet != is_wet).mean() > _SOME_FLOOD or is_mostly_water
     is_ambiguous = not is_told and all_ground_moved(points, invariants.weights, recipe.bands)
-    ground = (likeness + LEAST_WEIGHT**2) ** _FLAT * land
-    clear = ground * invariants.agreement
+    textured = (likeness + LEAST_WEIGHT**2) ** _FLAT
+    ground, clear = land, land * textured * invariants.agreement
     clouds = Clouds.of(recipe.bands, points.values, clear) if recipe.find_clouds else None
     if clouds:
-        ground *= ~may_hide_ground(clouds.flags(points.patches[:, 0])) + LEAST_WEIGHT
-    seasonal = None
-    if water:
-        leafy = _has_kept_its_leaves(invariants.radiometry.normalised(points.near).mean(axis=1), recipe.bands)
-        seasonal = ground * np.maximum(leafy, is_sure * spared)
-    elif points.bands_before > 1:
-        seasonal = _kept_its_texture(ground * likeness**6, clear)
+        ground = land * (~may_hide_ground(clouds.flags(points.patches[:, 0])) + LEAST_WEIGHT)
+    seasonal: Doubles | None
+    if water:  # the bands then tell fire, clearing and flood, and all other land moved with the season
+        seasonal = ground * textured * spared * _has_kept_its_leaves(points, invariants, recipe.bands)
+    else:  # a light burn keeps its texture too, so unchanged ground keeps a say
+        seasonal = shares(ground * spared * likeness**6) + shares(clear) if points.bands_before > 1 else None
+    usual_likeness = float(average(likeness, land * invariants.agreement))
     return Survey(
-        points, ground, invariants, float(average(likeness, clear)), seasonal, water, clouds, is_ambiguous, spared
+        points,
+        ground,
+        invariants,
+        usual_likeness,
+        seasonal,
+        water,
+        clouds,
+        is_ambiguous,
+        spared,
+        textured,
+        is_mostly_water,
     )
 
 
-def _has_kept_its_leaves(values: Floats, names: Sequence[str]) -> Doubles:
-    """A weight near 0 where NBR fell, or else NDVI, in normalised (band, point) values."""
-    nir, dark = position(names, "nir"), position(names, "swir2", "red")
-    if nir is None or dark is None:
-        return np.ones(values.shape[1])
-    before, after = (
-        date[nir] / (np.abs(date[nir] + date[dark]) + TINY) for date in np.split(values.astype(np.float64), 2)
-    )
+def _has_kept_its_leaves(points: Points, invariants: Invariants, names: Sequence[str]) -> Doubles:
+    """A weight near 0 where NDVI fell. With a short-wave band, `unburnt` tells more: grass that dries is not burnt."""
+    nir, red = position(names, "nir"), position(names, "red")
+    if nir is None or red is None or "swir2" in names:
+        return np.ones(points.means.shape[1])
+    dates = np.split(invariants.radiometry.normalised(points.near).mean(axis=1, dtype=np.float64), 2)
+    before, after = (date[nir] / (np.abs(date[nir] + date[red]) + TINY) for date in dates)
     return below(2 * (before - after), _INDEX_NOISE, 4) + LEAST_WEIGHT
-
-
-def _kept_its_texture(textured: Doubles, unchanged: Doubles) -> Doubles:
-    """Unnamed bands cannot rule out a light burn, which keeps its texture too, so unchanged ground keeps a say."""
-    weights: Doubles = 2 * textured / (textured.sum() + TINY) + unchanged / unchanged.sum()
-    return weights

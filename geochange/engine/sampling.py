@@ -76,7 +76,7 @@ class Sampler:
         return Sample(cube, self.valid_pixels(cube, sample.places))
 
     def denser(self, sample: Sample) -> Sample:
-        """Up to four times as many windows, for a mosaic, in which every tile needs some of its own."""
+        """Up to four times as many windows, for a scene in which each part needs some of its own."""
         cube, (count, side) = sample.cube, _size(sample.cube, 4)
         lattice = cube.grid.window.spread(*_lattice(cube.grid.window, count, side), side)
         found = self.valid_pixels(cube, lattice) if lattice != sample.places else []

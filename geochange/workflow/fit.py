@@ -13,7 +13,6 @@ from geochange.core.classified import Stages
 from geochange.core.classing import Labeller, labeller_for
 from geochange.core.detector import Decision, Difference, decide, learn
 from geochange.core.histogram import BINS, Histogram, centre_of
-from geochange.core.mosaic import Mosaic
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.recipe import Recipe
 from geochange.core.regions import BlockRegions, BlockVerdict, join_regions
@@ -182,8 +181,8 @@ def _learn_pair(
     sample, shift = aligned_sample(plan, sampler)
     recipe = with_views(plan, sample, sampler)
     difference = _learn(plan, recipe, sample, teacher)
-    if isinstance(difference, Mosaic):
-        difference = _learn(plan, recipe, sample := sampler.denser(sample), teacher)
+    if difference.needs_more_sample and (denser := sampler.denser(sample)) is not sample:
+        sample, difference = denser, _learn(plan, recipe, denser, teacher)
     is_labelled = plan.counts_classes or plan.may_grow
     labeller = labeller_for(sample.windows, recipe, difference, *plan.own_classes) if is_labelled else Labeller(())
     sample, difference, labeller = with_own_noise(plan, sampler, sample, difference, labeller)

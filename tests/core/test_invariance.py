@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from detecting import run, run_given
-from landscapes import ASH, CLOUD, NAMES, SHAPE, SNOW, SOIL, WATER, covered, disc, landscape, seen, shaded
+from landscapes import ASH, CLOUD, CROP, FOREST, NAMES, SHAPE, SNOW, SOIL, WATER, covered, disc, landscape, seen, shaded
 from scenes import kappa, radar, texture
 
 FIRE, ELSEWHERE = disc(70, 80, 45), disc(180, 210, 32)
@@ -143,11 +143,11 @@ def test_a_mean_of_many_days_lets_radar_see_a_fainter_change():
     assert averaged > max(once, 0.85)
 
 
-@pytest.mark.parametrize("store", [lambda x: x, lambda x: x / 1e4, lambda x: x + 1000], ids=["same", "0-1", "offset"])
-def test_a_light_burn_over_most_of_a_clip_is_not_taken_for_unchanged_ground(store):
+@pytest.mark.parametrize(("gain", "offset"), [(1, 0), (1e-4, 0), (1, 1000), (1, 500), (1.3, 0), (0.8, 0), (0.8, 300)])
+def test_a_light_burn_over_most_of_a_clip_is_not_taken_for_unchanged_ground(gain, offset):
     ground, fire = landscape(), ~disc(60, 60, 80)
     before, after = seen(ground, covered(ground, ASH, fire, 0.3))
-    assert kappa(run(before, store(after), bands=NAMES).mask, fire) > 0.9
+    assert kappa(run(before, gain * after + offset, bands=NAMES).mask, fire) > 0.97
 
 
 def test_wind_on_a_lake_is_no_radar_change():
@@ -160,3 +160,20 @@ def test_the_noise_floor_of_radar_does_not_sink_with_the_share_of_sea():
     coast = np.concatenate([land, np.tile(land, 15) / 300], axis=2)
     floors = [run(*dates[:, None], sar="power").difference.backscatter.darkest for dates in (land, coast)]
     assert floors[1] == pytest.approx(floors[0], rel=0.2)
+
+
+def test_an_index_whose_usual_value_crosses_zero_is_mapped():
+    rng = np.random.default_rng(0)
+    ground = 0.02 * texture(rng, SHAPE, 3)
+    before, after = (ground + level + rng.normal(0, 0.008, SHAPE) for level in (0.02, -0.02))
+    assert kappa(run(before[None], (after - 0.4 * FIRE)[None]).mask, FIRE) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_grass_that_dried_unevenly_is_no_change_in_bands_without_names(seed):
+    rng, ground, fire = np.random.default_rng(seed), landscape(seed, covers=(FOREST, CROP, CROP)), disc(70, 80, 25)
+    grass = (1 + 0.5 * texture(rng, SHAPE, 10)).clip(0)
+    dried = ground * (1 + np.array([0.3, 0.25, 0.7, -0.15, 0.3, 0.5])[:, None, None] * grass)
+    mask = run(*seen(ground, covered(dried, ASH, fire, 0.9))).mask
+    assert mask[~fire].mean() < 0.02
+    assert mask[fire].mean() > 0.9

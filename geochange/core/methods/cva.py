@@ -22,9 +22,8 @@ from geochange.core.texture import Texture
 from geochange.core.water import Water
 
 # How far unchanged ground moves, as shares of its brightness:
-_LIGHT = 0.04  # in all bands together, with light and moisture
-_REPEATABLE = 0.03  # in each band alone
-_MOST_SEASON = 0.13  # along its mean move, which some ground makes twice and some not at all
+_REPEATABLE = 0.045  # in each band, with light and moisture
+_MOST_SEASON = 0.25  # along its mean move, which some ground makes twice and some not at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +74,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         by_cover=by_cover,
         seasonal=found.seasonal if recipe.normalize else None,
         unburnt=found.unburnt,
+        textured=found.textured,
         sign=SIGNS[recipe.direction],
     )
     texture = Texture.fitted(found.points, found.invariants.radiometry.gain, found.likeness)
@@ -89,6 +89,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         halo=TEXTURED_HALO,
         scale=COLOUR_UNITS if found.points.bands_before > 1 else ONE_BAND_UNITS,
         facts=facts,
+        needs_more_sample=found.is_mostly_water,
     )
 
 
@@ -99,7 +100,7 @@ def noise_floor(found: Survey) -> Doubles:
     level = np.sqrt(np.abs(before * after * found.invariants.radiometry.gain))
     season = after - before
     season /= np.hypot(1, np.linalg.norm(season) / (_MOST_SEASON * np.linalg.norm(level) + TINY))
-    weather = np.outer(season, season) + _LIGHT**2 * np.outer(level, level) + np.diag(np.square(_REPEATABLE * level))
+    weather = np.outer(season, season) + np.diag(np.square(_REPEATABLE * level))
     # One band may be a height or a temperature, whose level says nothing of its noise.
     floor: Doubles = weather * lost_pattern(values, unchanged) * (level.size > 1)
     return floor + least_noise(values[: level.size], unchanged)

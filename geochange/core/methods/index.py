@@ -16,7 +16,6 @@ from geochange.core.recipe import Recipe
 from geochange.core.survey import Survey, survey
 
 _QUIETEST = 0.05  # moisture and the sun's angle move the index of unchanged ground by about this
-_SEASON = 0.7  # some ground moves this much more, or less, than unchanged ground does on average
 
 
 def as_index(pixels: Pixels) -> Pixels:
@@ -52,7 +51,8 @@ def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
         bands.likeness,
         is_ambiguous=bands.is_ambiguous,
     )
-    floor = _QUIETEST**2 + (_SEASON * invariants.radiometry.offset[0]) ** 2 * recipe.normalize
+    # Some ground makes the mean move of unchanged ground twice, and some not at all.
+    floor = _QUIETEST**2 + invariants.radiometry.offset[0] ** 2 * recipe.normalize
     method = cva.compare(found, recipe, by_cover=False, floor=floor)
     # The analyst asked how far the index moved, and not whether it grew rougher. Its floor already allows for weather.
     return IndexChange.by(as_index, replace(method, texture=None, scale=NOISE_UNITS))

@@ -13,8 +13,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from geochange.core.colour import spectral_angle
 from geochange.core.indices import position
-from geochange.core.invariants import spectral_angle, texture_likeness
+from geochange.core.invariants import texture_likeness
 from geochange.core.linear import TINY, Doubles, below, quantile
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Points
