@@ -38,5 +38,6 @@ def guided_mean(image: Floats, greys: Floats, valid: Flags) -> Floats:
 
 
 def _coarse(plane: Floats) -> Floats:
-    coarse: Floats = np.nan_to_num(halved(halved(plane)), copy=False).clip(-_WILDEST, _WILDEST)
+    coarse: Floats = halved(halved(plane)).clip(-_WILDEST, _WILDEST)
+    cv2.patchNaNs(coarse)
     return coarse

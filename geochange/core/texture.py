@@ -20,6 +20,7 @@ _POWER = 0.35  # of the ratio, in a pair whose pixels agree in nothing
 _FLAT = 1e-3  # a band or a scene that varies less than this, relatively, has no texture to tell
 _STEPS, _LOG_STEPS = 24, 64  # of a byte, for the scene's mean texture and for a factor of e
 _LOGARITHMS = np.round(_LOG_STEPS * np.log1p(np.arange(256) / (_SOFTENING * _STEPS))).astype(np.uint8)
+_LESS_ITS_MEAN = np.pad([[1.0]], 1) - 1 / 9  # a pixel, less the mean of the 3 x 3 about it
 
 HALO = halved_reach(_RADIUS) + 1
 
@@ -47,8 +48,7 @@ class Texture:
         inner = None if valid.all() else cv2.erode(valid.view(np.uint8), np.ones((3, 3), np.uint8))
         means = []
         for grey in greys:
-            smooth = cv2.blur(grey, (3, 3))
-            detail = cv2.convertScaleAbs(cv2.subtract(grey, smooth, smooth), alpha=_STEPS)
+            detail = cv2.convertScaleAbs(cv2.filter2D(grey, -1, _LESS_ITS_MEAN), alpha=_STEPS)
             if inner is not None:
                 detail *= inner
             means.append(cv2.blur(halved(detail), (2 * _RADIUS + 1,) * 2))
