@@ -41,6 +41,24 @@ class _Drafted(NamedTuple):
     checksum: int
 
 
+def check_crs(grid: Grid, shown_as: Path) -> None:
+    """Refuse one that GDAL would keep in an `.aux.xml` beside the file, such as a rotated pole."""
+    if grid.crs and not _fits_geotiff(grid.crs):
+        raise OutputError(
+            f"Cannot write {shown_as}: GeoTIFF cannot hold the inputs' coordinate system. "
+            "Reproject them first, for example with gdalwarp."
+        )
+
+
+@functools.lru_cache
+def _fits_geotiff(wkt: str) -> bool:
+    place = {"crs": wkt, "transform": rasterio.Affine.scale(2, -2)}
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
+        memory.open(driver="GTiff", width=1, height=1, count=1, dtype="uint8", **place).close()
+        with memory.open() as written:
+            return bool(written.crs)
+
+
 class CogWriter:
     """Collects tiles in a nameless draft beside `path`; `finish` turns it into the COG. Errors name `shown_as`."""
 
@@ -54,6 +72,7 @@ class CogWriter:
         colours: Mapping[int, tuple[int, ...]] | None = None,
         shown_as: Path,
     ) -> None:
+        check_crs(grid, shown_as)
         self.packer, self._path, self._grid, self._shown_as = packer, path.absolute(), grid, shown_as
         self._bands, self._colours, self._lock = tuple(bands), colours, threading.Lock()
         self._tiles: dict[Place, _Drafted] = {}
@@ -145,8 +164,3 @@ class CogWriter:
             tagged = written.tags().keys() >= {key for key, value in tags.items() if value.strip()}
             if not (tagged and len(written.overviews(1)) == len(self._levels) - 1):
                 raise OSError(_DAMAGED)
-            if self._grid.crs and not written.crs:
-                raise OutputError(
-                    f"Cannot write {self._shown_as}: GeoTIFF cannot hold the inputs' coordinate system. "
-                    "Reproject them first, for example with gdalwarp."
-                )

@@ -8,6 +8,7 @@ from geochange.core.targets import index_name
 from geochange.cube.grids.areas import PixelAreas
 from geochange.errors import OutputError
 from geochange.grid import Grid
+from geochange.outputs.cog import check_crs
 from geochange.outputs.layers import LAYERS
 from geochange.outputs.polygons import check_polygon_path
 from geochange.outputs.scratch import nearest_existing, require_space
@@ -32,6 +33,8 @@ def check_formats(paths: Mapping[str, Path], grid: Grid) -> None:
         if key == "polygons":
             check_polygon_path(path, grid)
             continue
+        if key in LAYERS:
+            check_crs(grid, path)
         if key == "areas" and PixelAreas.of(grid) is None:
             raise OutputError(f"Cannot write {path}: the images are not georeferenced, so they have no areas.")
         kind, endings = _FORMATS[key]

@@ -13,6 +13,7 @@ import pytest
 import scenes
 import shapely
 from PIL import Image
+from rasterio import Affine
 
 import geochange
 from geochange.config.load import build_pipeline
@@ -186,3 +187,13 @@ def test_where_no_changed_pixel_is_left_the_summary_says_why(run, tmp_path):
     summary = run(keys={"aoi": {"bounds": [west, south, east, north], "crs": scenes.CRS}}, mask="quiet.tif")
     assert summary.pixels == {"unchanged": 400, "changed": 0, "nodata": 0}
     assert summary.verdict == "no_change" or "lies in the area of interest" in summary.reason
+
+
+def test_a_crs_that_geotiff_cannot_hold_is_refused_before_any_work(tmp_path, monkeypatch):
+    pole = "+proj=ob_tran +o_proj=longlat +o_lat_p=39 +o_lon_p=0 +lon_0=18 +datum=WGS84"
+    paths = scenes.write_pair(tmp_path, *scenes.optical()[:2], crs=pole, transform=Affine.scale(0.01, -0.01))
+    monkeypatch.setattr(job, "measure", None)
+    pipeline = build_pipeline({"before": paths[0], "after": paths[1], "output": {"mask": tmp_path / "m.tif"}})
+    with pytest.raises(geochange.GeochangeError, match="cannot hold the inputs' coordinate system"):
+        run_pipeline(pipeline, Observer(), overwrite=False)
+    assert not (tmp_path / "m.tif").exists()
