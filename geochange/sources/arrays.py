@@ -17,6 +17,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.array.utils import meta_from_array
+from dask.delayed import delayed
 from numpy.typing import NDArray
 from rioxarray.exceptions import RioXarrayError
 
@@ -86,6 +87,10 @@ class ArrayInput:
         """A chunk, or a part of one, as a `dask.delayed` array."""
         if window in self._chunks:
             return self._chunks[window]
+        chunk, *others = self.chunks_under(window)
+        held = self.values.dask.get(self._chunks[chunk].key)
+        if isinstance(held, np.ndarray) and not others:  # slicing the graph would cost more than the pixels do
+            return delayed(held[:, *window.within(chunk)], traverse=False)
         return self.values[:, *window.slices].rechunk(-1).to_delayed().item()
 
 
