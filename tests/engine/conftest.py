@@ -1,5 +1,6 @@
 """A cluster, and a pair of several blocks with the mask that threads make of it."""
 
+import dask
 import pytest
 import scenes
 from clusters import local_cluster
@@ -10,7 +11,8 @@ import geochange
 
 @pytest.fixture(scope="module")
 def running():
-    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
+    patience = dask.config.set({"distributed.comm.timeouts.connect": "10s"})  # with a worker that a test killed
+    with patience, local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
