@@ -112,9 +112,9 @@ class Area:
 
     def has_border(self) -> bool:
         """Whether it holds a border of any outline. That is enough where no large area of ground has one value."""
-        outer, rim = self._outer, self.sheet.rim
+        outer, rim = self.outer, self.sheet.rim
         on_rim = _count(outer & rim) / max(_count(rim), 1)
-        if on_rim < 0.03 or (on_rim < 0.15 and _count(outer & self._beyond_data) < 0.005 * outer.size):
+        if on_rim < 0.03 or (on_rim < 0.15 and _count(outer & self.beyond_data) < 0.005 * outer.size):
             return False
         if self._is_abrupt(outer) or self._follows_jpeg_blocks() or self.beyond_footprint().any():
             return True
@@ -146,18 +146,18 @@ class Area:
 
     def outlying_strips(self) -> Flags:
         """Its abrupt part at the scene's edge, if it mostly lies beyond the data's convex hull, as no bay does."""
-        is_outlying = _count(self._solid & self._beyond_data) >= 0.6 * _count(self._solid)
-        return self._outer & (is_outlying and self._is_abrupt(self._outer, 0.5))
+        is_outlying = _count(self._solid & self.beyond_data) >= 0.6 * _count(self._solid)
+        return self.outer & (is_outlying and self._is_abrupt(self.outer, 0.5))
 
     def blurred_edge(self) -> tuple[int, float]:
         """How many pixels wide the blur beside it is, and how near to its value the blurred pixels are."""
         tolerance = self.halfway
-        if not self._outer.any() or not 0 < tolerance < np.inf:
+        if not self.outer.any() or not 0 < tolerance < np.inf:
             return 0, 0.0
-        rings = self._rings(self._outer)
+        rings = self._rings(self.outer)
         usable = ~(self.flags | self.sheet.absent | self.sheet.seams) & (rings <= 2 * BLUR)
         # Shadows that run into a border fade of themselves. Its outermost stretches are free of them.
-        beside = self.distance[self._shore(self._outer & self._beyond_data)]
+        beside = self.distance[self._shore(self.outer & self.beyond_data)]
         if beside.size > 4 * _SIDE and np.mean(beside <= tolerance) < 0.3:
             return 0, 0.0
         counts = np.bincount(rings[usable], minlength=2 * BLUR + 1)
@@ -190,7 +190,7 @@ class Area:
         return labels, sizes, [label for label in np.unique(labels[self.sheet.rim]) if label and sizes[label] >= _SIDE]
 
     @cached_property
-    def _outer(self) -> Flags:
+    def outer(self) -> Flags:
         labels, _, outer = self._patches
         return np.isin(labels, outer)
 
@@ -203,7 +203,7 @@ class Area:
         return np.asarray(cv2.convexHull(points)[:, 0])
 
     @cached_property
-    def _beyond_data(self) -> Flags:
+    def beyond_data(self) -> Flags:
         return np.asarray(cv2.fillConvexPoly(np.zeros(self.flags.shape, np.uint8), self._hull, (1,)) == 0)
 
     def _shore(self, part: Flags) -> Flags:
@@ -229,7 +229,7 @@ class Area:
 
     def beyond_footprint(self) -> Flags:
         """What lies beyond a long straight side of the data, or beyond a convex outline, even if water runs into it."""
-        outer, beyond = self._outer, self._outer & self._beyond_data
+        outer, beyond = self.outer, self.outer & self.beyond_data
         if not beyond.any():
             return beyond
         hugging = self._shore(outer) & buffered(beyond, 1)
@@ -246,7 +246,7 @@ class Area:
 
     def _follows_jpeg_blocks(self) -> bool:
         """Strong compression smears a collar's edge, and leaves its exact value only in whole blocks."""
-        rows, cols = np.nonzero((self._outer[:, 1:] != self._outer[:, :-1]) & ~self.sheet.seams[:, 1:])
+        rows, cols = np.nonzero((self.outer[:, 1:] != self.outer[:, :-1]) & ~self.sheet.seams[:, 1:])
         phases = np.bincount(self.sheet.cols[cols] % _JPEG_BLOCK, minlength=1)
         return rows.size > 4 * _SIDE and np.unique(cols).size > 3 and bool(phases.max() > 0.6 * rows.size)
 
@@ -268,9 +268,9 @@ class Area:
 
     def _is_winding_border(self, part: Flags, level: float) -> bool:
         """As terrain correction or a clip to an outline leaves. It must be unlike a flood in every way."""
-        if _count(part & self._beyond_data) < 0.75 * _count(part):
+        if _count(part & self.beyond_data) < 0.75 * _count(part):
             return False
-        inner, shore = self._solid & ~self._outer, _count(self._shore(part))
+        inner, shore = self._solid & ~self.outer, _count(self._shore(part))
         if self.sheet.seams.any() and shore < _SIDE:  # it ends between the windows of a large scene
             return not inner.any() and _count(part) > _LONG_SIDE**2
         is_long = shore >= _LONG_SHORE or bool(self.sheet.seams.any())

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from geochange.core.borders import BLUR, Area, Excerpt, Sheet
 from geochange.core.fill import Fill, majority, solid
 from geochange.core.recipe import SarUnit
+from geochange.core.zero_collar import zero_collar
 
 _CROWD = 0.01  # pixels next to a value, for each that holds it, above which real values reach it
 _FEW = 100
@@ -46,7 +47,7 @@ class FillEvidence:
         if not self._real.size:
             return list(self.candidates)
         found = [*filter(None, map(self._settled, self.candidates)), *self._other_constants(), *self._border_noise()]
-        found += list(self._flat_collar(found))
+        found += filter(None, [zero_collar(self._sheet)]) if self.is_difference else list(self._flat_collar(found))
         found = list({fill.value: fill for fill in found}.values())  # what the sample reveals overrules a candidate
         return [self._with_fringe(fill) for fill in found] + list(self._blurred_nodata())
 
@@ -127,7 +128,7 @@ class FillEvidence:
 
         Only a footprint's outline tells such a collar from flat ground.
         """
-        if self.stored.itemsize > 1 or self.is_difference or self._levels.size < _LEAST_LEVELS:
+        if self.stored.itemsize > 1 or self._levels.size < _LEAST_LEVELS:
             return
         sheet = self._sheet
         pairs, counts = np.unique([sheet.low[sheet.rim], sheet.high[sheet.rim]], axis=1, return_counts=True)
