@@ -132,3 +132,20 @@ def test_power_against_decibels_is_refused_with_the_date_that_is_in_decibels(nam
     dates = radar(unit="db").before, radar().after
     with pytest.raises(InputError, match=f"The {named} date is in decibels"):
         run(*dates[:: 1 if named == "earlier" else -1], target="flood", sar=unit)
+
+
+@pytest.mark.parametrize("stored", ["Sentinel-2", "Sentinel-2, divided", "Landsat"])
+@pytest.mark.parametrize("target", COVERS)
+def test_a_zero_that_both_dates_store_changes_no_class(target, stored):
+    dates, expected = clean(target)
+    dates = [STORED[stored](date) for date in dates]
+    assert (classes(*dates, target=target, bands=NAMES) == expected).mean() > 0.995
+    assert (
+        "before and after seem to hold an undeclared offset"
+        in run(*dates, target=target, bands=NAMES).difference.notes[0]
+    )
+
+
+def test_a_desert_that_is_bright_in_every_band_stores_no_zero():
+    ground = landscape(shape=SHAPE, covers=(1.4 * SOIL, 1.6 * SOIL))
+    assert run(*seen(ground, ground), target="burn", bands=NAMES).difference.facts["zeros"] == [0, 0]

@@ -30,6 +30,8 @@ _PRODUCTS = (
 )
 _DARKEST = 0.02  # the quantile that stands for a date's darkest ground
 _OVERSHOOT = 0.02  # how far under 0 haze correction leaves the reflectance of much dark ground
+_LEAVES = 0.18  # the near infrared less the red of green ground, which no zero alters
+_PALEST = 0.1  # the reflectance that such ground stays under in its darkest band
 _BEST_GROUND = 0.3  # the share of the texture that judges a zero
 # What counts in a misfit, beside the spectral angle of that ground:
 _ODD_GAIN, _ODDEST = 0.2, 0.4  # the logarithm of the gain beside a power of ten, and the most of it without a zero
@@ -63,7 +65,7 @@ class Calibration:
     @classmethod
     def fitted(cls, points: Points, names: Sequence[str], light: Light) -> Calibration:
         texture = np.square(texture_likeness(points)) + TINY
-        product = _in_one_product(points, names, texture)
+        product = _shared_zero(points, names) or _in_one_product(points, names, texture)
         values = product.of_means(points)
         ratio, support = _brightness(values, names, texture)
         belief = 1 - float(below(np.asarray(support), _SOME_GROUND, 4))
@@ -83,6 +85,16 @@ class Calibration:
         was, now = (float(np.median(date)) for date in _yardstick(values, names))
         too_bright = math.log(max(now / (abs(was) + TINY) / light.most, 1))
         return replace(product, gain=product.gain * math.exp(belief * (kept - ratio) - (1 - belief) * too_bright))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        dates = [name for name, zero in zip(("before", "after"), self.zeros, strict=True) if zero]
+        if not dates:
+            return ()
+        return (
+            f"The values of {' and '.join(dates)} seem to hold an undeclared offset of {max(self.zeros):.4g}, which "
+            "was taken off. If that is wrong, give each date's scale and offset, and normalize: none.",
+        )
 
     def apply(self, values: Floats) -> Floats:
         """In place, for (band, ...) values of both dates."""
@@ -122,6 +134,20 @@ def _brightness(values: Doubles, names: Sequence[str], texture: Doubles) -> tupl
     ratios = np.log((np.abs(after) + TINY) / (np.abs(before) + TINY))
     support = np.mean(weights * below(angle, _SAME_COLOUR, 4))
     return quantile(ratios, weights * below(angle, _SAME_COLOUR, 2), 0.5), float(support)
+
+
+def _shared_zero(points: Points, names: Sequence[str]) -> Calibration | None:
+    """A zero that both dates store. Leaves show it: they are dark in some band, and a desert need not be."""
+    nir, red, dates = position(names, "nir"), position(names, "red"), np.split(points.means, 2)
+    if nir is None or red is None or "blue" not in names:  # dry grass can be bright in every other band
+        return None
+    leaves = max(float(np.quantile(date[nir] - date[red], 1 - _DARKEST)) for date in dates)
+    darkest = np.array([_darkest(date) for date in dates])
+    for zero, scale, _ in _PRODUCTS:
+        low, high = np.sort(darkest - zero) * scale
+        if leaves * scale > _LEAVES and 0 <= low <= high < _PALEST:
+            return Calibration(zeros=(zero, zero))
+    return None
 
 
 def _in_one_product(points: Points, names: Sequence[str], texture: Doubles) -> Calibration:

@@ -96,7 +96,9 @@ class OpticalEvent(Difference):
         clouds = survey(points, recipe).clouds if recipe.find_clouds else None
         level = score.level(points) if recipe.normalize else 0.0
         facts = {"level": level, "later_gain": calibration.gain, "zeros": list(calibration.zeros)}
-        return cls(score, level, clouds, calibration, halo=optical.HALO, scale=_ONE_KIND, facts=facts)
+        return cls(
+            score, level, clouds, calibration, halo=optical.HALO, scale=_ONE_KIND, facts=facts, notes=calibration.notes
+        )
 
     def planes(self, pixels: Pixels) -> Floats:
         magnitude = self.score.magnitude(self.calibration.apply(pixels.values), self.level)
