@@ -109,7 +109,7 @@ def _summary(summary: Summary) -> Iterable[str]:
     if unseen := [f"{count:,} {cause.replace('_', ' ')}" for cause, count in summary.unseen_by_cause.items() if count]:
         yield _row("not seen", f"{', '.join(unseen)} pixels")
     if summary.outside_images:
-        yield _row("outside", f"{summary.outside_images:,} pixels that neither date holds")
+        yield _row("outside", f"{summary.outside_images:,} pixels outside both images")
     if shift := summary.shift:
         found = f"{shift['rows']:+z.1f} rows, {shift['cols']:+z.1f} columns; {shift['agreement']:.0%} of windows agree"
         yield _row("shift", found if shift["agreement"] else "not measurable")

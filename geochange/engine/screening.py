@@ -29,7 +29,7 @@ def screen(decoder: Decoder, runner: Runner) -> list[str]:
         decoder.composites[token] = side
         whose = side.scene.label.replace("the composite of", "the")
         notes += [
-            f"In {len(scenes)} of {whose}, {fill} were taken as fill (nodata: none keeps them)."
+            f"In {len(scenes)} of {whose}, {fill} were taken as fill (nodata: none under that date keeps them)."
             for fill, scenes in sorted(fills_seen.items())
         ]
         for position, hidden in side.hidden.items():

@@ -111,7 +111,7 @@ def overlap_shares(plan: Plan) -> dict[str, float]:
 
 def fill_notes(plan: Plan, seen: list[set[str]]) -> list[str]:
     return [
-        f"{role.capitalize()}: {fill} were taken as fill (nodata: none keeps them)."
+        f"{role.capitalize()}: {fill} were taken as fill (--set {role}.nodata=none keeps them)."
         for role, fills in zip(plan.dates, seen, strict=True)
         for fill in sorted(fills)
     ]
