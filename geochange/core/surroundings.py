@@ -10,7 +10,7 @@ from geochange.core.pixels import Flags, Floats
 _NEAR_SIGMA = 1.3
 _WIDE_RADIUS = 9  # in pairs of pixels
 _WIDE_SHARE = 0.9, 0.2  # what it counts where the dates' textures agree in nothing, and where in everything
-_WIDE_CAP = 2.3  # the most that a pixel tells the wide mean, so that a strong change does not lift the land around it
+_WIDE_CAP = 2.6  # the most that a pixel tells the wide mean, so that a strong change does not lift the land around it
 _PULL = (-1.4, 0.35)  # the most that a pixel can move: too little to erase a clear road, or to grow a rim
 
 HALO = reach(_NEAR_SIGMA) + halved_reach(_WIDE_RADIUS)
@@ -25,12 +25,15 @@ def with_surroundings(
     """
     smoother = Smoother(valid)
     near = magnitude if is_smooth else smoother.gaussian(magnitude, _NEAR_SIGMA)
+    capped = near.clip(-np.inf, _WIDE_CAP)
     if greys is None:
-        pull = smoother.wide(near.clip(-np.inf, _WIDE_CAP), _WIDE_RADIUS)
+        pull = smoother.wide(capped, _WIDE_RADIUS)
     else:
         pull = guided_mean(magnitude.clip(-np.inf, _WIDE_CAP), greys, valid)
     share = float(np.interp(likeness, (0, 1), _WIDE_SHARE))
-    cv2.addWeighted(near, 1 - share, pull, share, 0, dst=pull)
+    # Like is compared with like, or the cap would draw a strong change down among the values in doubt.
+    pull -= capped
+    cv2.scaleAdd(pull, share, near, dst=pull)
     pull -= magnitude
     magnitude += pull.clip(*_PULL, out=pull)
     return magnitude

@@ -24,7 +24,7 @@ from geochange.core.trend import Trend
 # In decibels:
 _BLACK = 0.5  # this close to the noise floor on both dates, a pixel is cut off, and shows no speckle
 _QUIETEST = 2.6  # rain, growth and tillage move a field by about this
-_CALIBRATION = 1.0  # two calibrations differ by about this
+_CALIBRATION = 1.4  # two calibrations differ by about this
 _FAR = 6.0  # and never by this
 _PEAK_WIDTH = 0.6  # of the kernel that finds the peak of the ratio: about what is left of speckle
 _DARKEST = 10  # under ordinary land, where water lies
