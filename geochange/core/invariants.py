@@ -25,7 +25,7 @@ _EQUALS = 0.015  # the best share of the points, which all count alike
 _STEPS = 6  # more change nothing
 _CORE = 0.4  # the share of the prior weight that sets the scale of each C-step
 _CORE_REACH = 2.5  # how far one band may lie from the fit, as a multiple of the core's squared distance
-LEAST_NOISE = 0.005  # as a share of a band's deviation; identical dates have no noise at all
+LEAST_NOISE = 0.0005  # as a share of a band's deviation; identical dates have no noise at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +70,18 @@ def prior_weights(points: Points, likeness: Doubles, eligible: Doubles) -> Doubl
 
 def find_invariants(points: Points, prior: Doubles, *, gains: bool = True) -> Invariants:
     """The radiometry of the points that fit one best. Without `gains`, it only has offsets."""
-    weights, agreement, trend = prior, np.ones_like(prior), None
     before, after = np.split(points.means, 2)
+    # On flat ground a tilt is most of the later date's contrast, and would pass for a gain.
+    weights, agreement, trend = prior, np.ones_like(prior), Trend.fitted(after - before, points.places, prior)
     for step in range(_STEPS):
         levelled = np.vstack([before, after - trend.at(points.places) if trend else after])
         radiometry = Radiometry.fitted(levelled, weights, gains=gains)
         residual = radiometry.residual()(points.means)
-        # The first steps go without a trend, which could otherwise bridge changed and unchanged ground.
-        trend = Trend.fitted(residual / radiometry.gain[:, None], points.places, weights) if step > 1 else None
-        residual -= radiometry.gain[:, None] * trend.at(points.places) if trend else 0
+        # The first steps choose points without a trend, which could otherwise bridge changed and unchanged ground.
+        # They end on one contour of a true trend, so it is then fitted with the prior weights once more.
+        if step > 1:
+            trend = Trend.fitted(residual / radiometry.gain[:, None], points.places, weights if step > 2 else prior)
+            residual -= radiometry.gain[:, None] * trend.at(points.places) if trend else 0
         mean, covariance = moments(residual, weights)
         white = whitener(covariance + least_noise(before, weights)) @ (residual - mean[:, None])
         distance = np.einsum("bp,bp->p", white, white)
