@@ -1,7 +1,7 @@
 """What the sample of an optical pair shows before any magnitude is measured: water, cloud, and unchanged ground."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from geochange.core.scorch import unburnt
 from geochange.core.water import Water
 
 _SOME_FLOOD = 0.05  # of the scene: more than a shore, or the darkest ash, can make
+_BESIDE_CLEAR = 1.3  # the weight of land that only kept its texture, beside that of the unchanged points
+_SAME_RANGE = 0.15  # bands whose ranges differ by less than this share were stretched, since no ground is so grey
 _INDEX_NOISE = 0.03  # a fall of NDVI that means nothing
 _FLAT = 0.2  # the power of the texture's likeness that weights a point's noise: only a flat sea counts for little
 
@@ -42,11 +44,13 @@ class Survey:
 
 
 def survey(points: Points, recipe: Recipe) -> Survey:
+    if recipe.bands and _is_stretched(points):
+        recipe = replace(recipe, bands=())
     likeness = texture_likeness(points)
     water = Water.of(recipe.bands, points.values, likeness + LEAST_WEIGHT)
     was_wet, is_wet = np.array(water.wetness(points.patches[:, 0])) > 0 if water else np.zeros((2, likeness.size), bool)
     land = np.where(was_wet | is_wet, LEAST_WEIGHT, 1.0)
-    spared = unburnt(points.means, recipe.bands, (np.sqrt(likeness) + LEAST_WEIGHT) * land)
+    spared = unburnt(points.means, recipe.bands, (likeness + LEAST_WEIGHT) * land)
     invariants = find_invariants(points, spared * prior_weights(points, likeness, land))
     points = invariants.radiometry.detrended_points(points)
     # Where water came or went, or covers most of the scene, the bands themselves say what moved.
@@ -62,7 +66,8 @@ def survey(points: Points, recipe: Recipe) -> Survey:
     if water:  # the bands then tell fire, clearing and flood, and all other land moved with the season
         seasonal = ground * textured * spared * _has_kept_its_leaves(points, invariants, recipe.bands)
     else:  # a light burn keeps its texture too, so unchanged ground keeps a say
-        seasonal = shares(ground * spared * likeness**6) + shares(clear) if points.bands_before > 1 else None
+        kept_texture = _BESIDE_CLEAR * shares(ground * spared * likeness**6)
+        seasonal = kept_texture + shares(clear) if points.bands_before > 1 else None
     usual_likeness = float(average(likeness, land * invariants.agreement))
     return Survey(
         points,
@@ -76,6 +81,14 @@ def survey(points: Points, recipe: Recipe) -> Survey:
         spared,
         textured,
         is_mostly_water,
+    )
+
+
+def _is_stretched(points: Points) -> bool:
+    """Whether each band of both dates was stretched for display. Water, cloud and ash then lose their spectra."""
+    dates = np.split(np.quantile(points.values, (0.02, 0.98), axis=1), [points.bands_before], axis=1)
+    return all(
+        ends.size > 4 and np.ptp(ends, axis=1).max() < _SAME_RANGE * np.ptp(ends, axis=0).mean() for ends in dates
     )
 
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from geochange.core.filters import doubled, halved, halved_reach
-from geochange.core.linear import TINY, Doubles, Linear
+from geochange.core.linear import TINY, Doubles, Linear, average
 from geochange.core.pixels import Flags, Floats
 from geochange.core.points import Points
 
@@ -33,15 +33,18 @@ class Texture:
     power: float
 
     @classmethod
-    def fitted(cls, points: Points, gain: Doubles, likeness: float) -> Texture:
+    def fitted(cls, points: Points, gain: Doubles, likeness: float, ground: Doubles) -> Texture:
         """The less the dates' pixels are alike, the less colour can tell, and the more texture counts."""
         spread = points.values[: points.bands_before].std(axis=1)
         weights = spread / (np.square(spread) + np.square(_FLAT * spread.mean()) + TINY)
         mixing = np.kron(np.eye(2), weights) * np.append(np.ones_like(gain), gain)
         grey = Linear(mixing, -mixing @ np.median(points.values, axis=1))
         near = grey.of_image(points.near)
-        usual = float(np.abs(near - near.mean(axis=1, keepdims=True)).mean())
-        return cls(grey * (1 / (usual + _FLAT)), _POWER * max(1 - likeness, 0) ** 0.5)
+        usual = float(np.abs(near - near.mean(axis=1, keepdims=True)).mean()) + _FLAT
+        # One date can be sharper or noisier all over, as between two sensors. That is no change of the ground.
+        detail = np.abs(near[:, 0] - near.mean(axis=1)).clip(max=255 / _STEPS * usual)
+        own = average(detail, ground) + _FLAT * usual
+        return cls(grey.then(np.diag(own.mean() / own / usual)), _POWER * max(1 - likeness, 0) ** 0.5)
 
     def stress(self, greys: Floats, valid: Flags) -> Floats:
         """The factor on each pixel's magnitude, from the (2, row, col) planes that `grey` gave. Bytes make it quick."""

@@ -1,5 +1,6 @@
 """The map of a place does not depend on what else is in the file."""
 
+import cv2
 import numpy as np
 import pytest
 from detecting import run, run_given
@@ -177,3 +178,50 @@ def test_grass_that_dried_unevenly_is_no_change_in_bands_without_names(seed):
     mask = run(*seen(ground, covered(dried, ASH, fire, 0.9))).mask
     assert mask[~fire].mean() < 0.02
     assert mask[fire].mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("relief", "size", "tilt"), [(0.1, 6, 2), (60, 30, 2), (300, 40, 0)], ids=["flat", "hills", "alps"]
+)
+def test_a_pit_is_found_in_any_relief(relief, size, tilt):
+    rng = np.random.default_rng(0)
+    ground, lean = 800 + relief * texture(rng, SHAPE, size), tilt * np.linspace(0, 1, SHAPE[1])
+    assert kappa(run(ground[None], (ground + lean - FIRE + rng.normal(0, 0.05, SHAPE))[None]).mask, FIRE) > 0.9
+
+
+def test_a_date_that_is_noisier_all_over_has_not_gained_texture():
+    rng = np.random.default_rng(0)
+    ground = 20 + 0.1 * texture(rng, SHAPE, 12)
+    assert kappa(run(ground[None], (ground - FIRE + rng.normal(0, 0.05, SHAPE))[None]).mask, FIRE) > 0.9
+
+
+@NAMED
+def test_a_date_from_a_coarser_sensor_gives_the_same_map(bands):
+    before, after = seen(*burnt(severity=0.8))
+    after = np.stack([cv2.GaussianBlur(band, (0, 0), 1.5) for band in after])
+    assert kappa(run(before, after, bands=bands).mask, FIRE) > 0.9
+
+
+def test_a_wide_strong_change_stays_beyond_the_values_in_doubt():
+    before, after = burnt()
+    snow = disc(190, 220, 75)
+    found = run(*seen(before, covered(after, SNOW, snow)))
+    assert found.image[disc(190, 220, 40)].min() > 4.4
+    assert found.mask[FIRE].mean() > 0.9
+
+
+def test_bands_that_were_stretched_for_display_reveal_no_cloud():
+    def stretched(date):
+        low, high = np.percentile(date, [2, 98], axis=(1, 2), keepdims=True)
+        return (1 + 254 * (date - low) / (high - low)).clip(1, 255).round()
+
+    ground = landscape(covers=(FOREST, CROP))
+    found = run(*map(stretched, seen(ground, covered(ground, SOIL, disc(70, 80, 18), blur=2))), bands=NAMES)
+    assert found.difference.clouds is None
+    assert (found.mask[disc(70, 80, 14)] == 1).all()
+
+
+def test_a_picture_that_was_saved_again_has_not_changed():
+    picture = (landscape()[:3] / 12).round()
+    patches = texture(np.random.default_rng(0), SHAPE, 6) > 0.8
+    assert run(picture, picture + patches).decision.verdict == "no_change"

@@ -22,8 +22,9 @@ from geochange.core.texture import Texture
 from geochange.core.water import Water
 
 # How far unchanged ground moves, as shares of its brightness:
-_REPEATABLE = 0.045  # in each band, with light and moisture
+_REPEATABLE = 0.05  # in each band, with light and moisture
 _MOST_SEASON = 0.25  # along its mean move, which some ground makes twice and some not at all
+_FINE_LEVEL = 0.05  # of a band's deviation: a coarser step between whole numbers is no mere rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | f
         textured=found.textured,
         sign=SIGNS[recipe.direction],
     )
-    texture = Texture.fitted(found.points, found.invariants.radiometry.gain, found.likeness)
+    texture = Texture.fitted(found.points, found.invariants.radiometry.gain, found.likeness, found.unchanged)
     facts = radiometry.facts() if recipe.normalize else {}
     return ChangeVector(
         radiometry,
@@ -103,4 +104,8 @@ def noise_floor(found: Survey) -> Doubles:
     weather = np.outer(season, season) + np.diag(np.square(_REPEATABLE * level))
     # One band may be a height or a temperature, whose level says nothing of its noise.
     floor: Doubles = weather * lost_pattern(values, unchanged) * (level.size > 1)
-    return floor + least_noise(values[: level.size], unchanged)
+    earlier = values[: level.size]
+    # Saving a picture again moves its whole numbers by a level. In one band, such as heights, that may be change.
+    rounding = np.minimum(1, _FINE_LEVEL * earlier.std(axis=1)) * (earlier == earlier.round()).all() * (level.size > 1)
+    floor += np.diag(np.square(rounding))
+    return floor + least_noise(earlier, unchanged)
