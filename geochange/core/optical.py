@@ -16,7 +16,7 @@ TEXTURED_HALO = max(guided.HALO + guided.STEP * math.ceil(texture.HALO / guided.
 
 
 def optical_image(
-    planes: Floats, has_flags: bool, textured: Texture | None = None, likeness: float = 0.5
+    planes: Floats, has_flags: bool, textured: Texture | None = None, likeness: float | None = None
 ) -> tuple[Floats, Bytes | None]:
     """The planes are the magnitude, then each date's grey if it is `textured`, and last any cloud flags."""
     valid, magnitude, causes = nan_as_zero(planes), planes[0], None

@@ -17,11 +17,12 @@ HALO = reach(_NEAR_SIGMA) + halved_reach(_WIDE_RADIUS)
 
 
 def with_surroundings(
-    magnitude: Floats, valid: Flags, *, likeness: float = 0.5, is_smooth: bool = False, greys: Floats | None = None
+    magnitude: Floats, valid: Flags, *, likeness: float | None, is_smooth: bool = False, greys: Floats | None = None
 ) -> Floats:
-    """Overwrites `magnitude`. `likeness` is that of unchanged ground. An image that `is_smooth` needs no near blur.
+    """Overwrites `magnitude`. `likeness` is that of unchanged ground, or None for the score of one kind of event.
 
-    With both dates' `greys`, the wide mean follows their edges, and takes the guided filter's halo.
+    An image that `is_smooth` needs no near blur. With both dates' `greys`, the wide mean follows their edges, and takes
+    the guided filter's halo.
     """
     smoother = Smoother(valid)
     near = magnitude if is_smooth else smoother.gaussian(magnitude, _NEAR_SIGMA)
@@ -30,10 +31,10 @@ def with_surroundings(
         pull = smoother.wide(capped, _WIDE_RADIUS)
     else:
         pull = guided_mean(magnitude.clip(-np.inf, _WIDE_CAP), greys, valid)
-    share = float(np.interp(likeness, (0, 1), _WIDE_SHARE))
-    # Like is compared with like, or the cap would draw a strong change down among the values in doubt.
-    pull -= capped
-    cv2.scaleAdd(pull, share, near, dst=pull)
+    # All of one event is one class, and is drawn together. Among several kinds of change, a strong one must stay clear
+    # of the values in doubt, or it would raise the threshold over a moderate one.
+    pull -= near if likeness is None else capped
+    cv2.scaleAdd(pull, float(np.interp(0.5 if likeness is None else likeness, (0, 1), _WIDE_SHARE)), near, dst=pull)
     pull -= magnitude
     magnitude += pull.clip(*_PULL, out=pull)
     return magnitude

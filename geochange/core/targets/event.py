@@ -155,7 +155,9 @@ class RadarEvent(Difference):
     def image(self, planes: Floats) -> tuple[Floats, None]:
         valid = nan_as_zero(planes)
         magnitude = self.magnitude(planes, valid)
-        return missing_as_nan(surroundings.with_surroundings(magnitude, valid, is_smooth=True), valid), None
+        return missing_as_nan(
+            surroundings.with_surroundings(magnitude, valid, likeness=None, is_smooth=True), valid
+        ), None
 
     def magnitude(self, amplitudes: Floats, valid: Flags) -> Floats:
         return self.score.magnitude(self.backscatter.despeckled(amplitudes, valid), self.level)
