@@ -35,7 +35,9 @@ def settle(needed: Bytes, sweeps: int = SWEEPS) -> tuple[Flags, Bytes | None]:
             cast += missing.view(np.uint8)
         votes = cv2.boxFilter(cast, -1, (3, 3), normalize=False)
         votes -= cast
-        changed = votes >= needed
+        earlier, changed = changed, votes >= needed
+        if np.array_equal(earlier, changed):
+            break
     return changed, votes
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from geochange.core.pixels import Floats
 Doubles = NDArray[np.float64]
 
 TINY = 1e-30  # keeps a division defined where a band is constant
+_RUN = 1 << 16  # pixels that stay in the processor's cache from one step to the next
+_PADDING = 16  # rows whose length is a power of two would compete for the same lines of that cache
 _SHRINKAGE = 0.3  # of correlations towards 0, so that a repeated band, or colour that JPEG smoothed, is harmless
 
 
@@ -30,6 +33,16 @@ class Linear:
         mapped = self.weights.astype(np.float32) @ values.reshape(len(values), -1).astype(np.float32, copy=False)
         mapped += self.constant.astype(np.float32)[:, None]
         return mapped.reshape(-1, *values.shape[1:])
+
+    def in_runs(self, values: Floats) -> Iterator[tuple[slice, Floats]]:
+        """`of_image` for (band, pixel) values, a run of pixels at a time. Each run overwrites the one before."""
+        matrix, count = np.column_stack([self.weights, self.constant]).astype(np.float32), values.shape[1]
+        given, mapped = (np.empty((rows, min(count, _RUN) + _PADDING), np.float32) for rows in matrix.shape[::-1])
+        given[-1] = 1  # for the constant
+        for start in range(0, count, _RUN):
+            run, used = slice(start, start + _RUN), min(count - start, _RUN)
+            given[:-1, :used] = values[:, run]
+            yield run, np.matmul(matrix, given[:, :used], out=mapped[:, :used])
 
     def __sub__(self, other: Linear) -> Linear:
         return Linear(self.weights - other.weights, self.constant - other.constant)

@@ -8,6 +8,7 @@ makes noise nearly Gaussian, with a mean of about 1.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -37,18 +38,17 @@ _SOME_CHANGE = 0.02  # the share of changed points at which the directional weig
 _LEAST_USUAL = 0.7  # noise that is weaker than the least believed is not scaled all the way up
 ONE_BAND = 1 / 3  # the power for one band, whose noise scatters more widely than the length of several
 _MOST_BANDS = 32
-_RUN = 1 << 15  # pixels that stay in the processor's cache from one step to the next
 
 
 @dataclass(frozen=True, eq=False)
 class Magnitude:
-    """Linear maps of a pixel's values: `residual` gives r, `direction` h . r, and `cover` s as each date tells it.
+    """Linear maps of a pixel's values: `residual` gives r, and `cover` s as each date tells it. `heading` is h.
 
     With a `sign`, only a residual of that sign counts.
     """
 
     residual: Linear
-    direction: Linear
+    heading: Doubles
     cover: Linear
     power: float
     sign: int = 0
@@ -56,8 +56,8 @@ class Magnitude:
     @classmethod
     def plain(cls, residual: Linear, power: float) -> Magnitude:
         """With every direction alike, and the same noise on every cover."""
-        bands = residual.weights.shape[1]
-        return cls(residual, Linear(np.zeros((1, bands)), np.zeros(1)), Linear(np.zeros((2, bands)), np.ones(2)), power)
+        rows, bands = residual.weights.shape
+        return cls(residual, np.zeros(rows), Linear(np.zeros((2, bands)), np.ones(2)), power)
 
     def scaled(self, factor: float) -> Magnitude:
         """A plain magnitude whose z is `factor` times this one's."""
@@ -69,11 +69,15 @@ class Magnitude:
         heading = (
             white / (np.linalg.norm(white, axis=0) + TINY) @ changed / (changed.sum() + _SOME_CHANGE * ground.sum())
         )
-        return replace(self, direction=self.residual.then(_DIRECTION_WEIGHT * heading[None]), sign=sign)
+        return replace(self, heading=_DIRECTION_WEIGHT * heading, sign=sign)
 
     @cached_property
     def _rows(self) -> Linear:
-        return Linear.stacked(self.residual, self.direction, self.cover)
+        """r is turned so that its first axis lies along h, which spares h . r a row of its own."""
+        axes, _ = np.linalg.qr(self.heading[:, None], "complete")
+        turned = self.residual.then(axes.T * (-1 if axes[:, 0] @ self.heading < 0 else 1))
+        signed = [self.residual.then(np.full((1, len(axes)), self.sign))] if self.sign else []
+        return Linear.stacked(turned, self.cover, *signed)
 
     def of(self, values: Floats) -> Floats:
         """z of each pixel alone, not yet held to its range, for values of shape (band, ...)."""
@@ -87,18 +91,17 @@ class Magnitude:
         filled = 1 + len(rows.constant) - own
         planes = np.empty((filled + spare, flat.shape[1]), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, flat.shape[1], _RUN):
-                run = slice(start, start + _RUN)
-                mapped = rows.of_image(flat[:, run])
+            for run, mapped in rows.in_runs(flat):
                 self._combine(mapped[:own], planes[0, run])
                 planes[1:filled, run] = mapped[own:]
         cv2.patchNaNs(planes[0], STRONGEST)  # values so large that they overflowed
         return planes.reshape(-1, *values.shape[1:])
 
     def _combine(self, mapped: Floats, out: Floats) -> None:
-        residual, (along, cover, later_cover) = mapped[:-3], mapped[-3:]
+        residual, (cover, later_cover, *signed) = mapped[: self.heading.size], mapped[self.heading.size :]
         cv2.sqrt(np.einsum("bp,bp->p", residual, residual, out=out), out)
-        out += along.clip(0, np.inf, out=along)  # never less, or the main kind of change would hide its opposite
+        # Never less, or the main kind of change would hide its opposite.
+        cv2.scaleAdd(residual[0].clip(0, np.inf, out=residual[0]), math.hypot(*self.heading), out, out)
         if self.power == 1 / 2:
             cv2.sqrt(out, out)  # several times as quick
         else:
@@ -106,7 +109,7 @@ class Magnitude:
         # The calmer of the two: ash is a restless cover too, but the forest before it was not.
         out /= np.minimum(cover, later_cover, out=cover).clip(*_COVER_NOISE, out=cover)
         if self.sign:  # a move the other way looks like noise
-            np.minimum(out, 1, out=out, where=residual.sum(axis=0) * self.sign < 0)
+            np.minimum(out, 1, out=out, where=signed[0] < 0)
 
     def about(self, points: Points) -> Doubles:
         """The mean z of the 3 x 3 pixels about each point."""
