@@ -13,7 +13,7 @@ from geochange.core.pixels import Floats
 Doubles = NDArray[np.float64]
 
 TINY = 1e-30  # keeps a division defined where a band is constant
-_RUN = 1 << 16  # pixels that stay in the processor's cache from one step to the next
+_RUN = 1 << 15  # pixels that stay in the processor's cache from one step to the next
 _PADDING = 16  # rows whose length is a power of two would compete for the same lines of that cache
 _SHRINKAGE = 0.3  # of correlations towards 0, so that a repeated band, or colour that JPEG smoothed, is harmless
 
