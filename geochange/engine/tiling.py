@@ -66,8 +66,8 @@ class Tiling:
     def cells(self, block: Window) -> list[Window]:
         return [cell.moved(-self.lead, -self.lead) for cell in block.moved(self.lead, self.lead).split(*self.cell)]
 
-    def doubled(self, lead: int) -> Tiling:
-        cell = 2 * self.cell[0], 2 * self.cell[1]
+    def squared(self, lead: int) -> Tiling:
+        cell = (max(self.cell),) * 2
         return Tiling(self.extent, cell, _whole(self.block, cell), lead)
 
     @property
