@@ -15,3 +15,9 @@ settings.load_profile("steady")
 def _ctrl_c_interrupts():
     """A shell's background job ignores Ctrl-C, and importing dask-jobqueue replaces its handler."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def narrow_cells(monkeypatch):
+    """So that a small scene has seams between its columns too."""
+    monkeypatch.setattr("geochange.engine.tiling._CELL", (128, 512))

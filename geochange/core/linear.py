@@ -35,14 +35,17 @@ class Linear:
         return mapped.reshape(-1, *values.shape[1:])
 
     def in_runs(self, values: Floats) -> Iterator[tuple[slice, Floats]]:
-        """`of_image` for (band, pixel) values, a run of pixels at a time. Each run overwrites the one before."""
-        matrix, count = np.column_stack([self.weights, self.constant]).astype(np.float32), values.shape[1]
-        given, mapped = (np.empty((rows, min(count, _RUN) + _PADDING), np.float32) for rows in matrix.shape[::-1])
+        """`of_image` as (row, pixel), for a run of whole lines of pixels at a time. Each overwrites the one before."""
+        matrix = np.column_stack([self.weights, self.constant]).astype(np.float32)
+        lines = values[..., None] if values.ndim == 2 else values.reshape(len(values), -1, values.shape[-1])
+        step = -(-_RUN // (width := lines.shape[2]))
+        length = min(step, lines.shape[1]) * width + _PADDING
+        given, mapped = (np.empty((rows, length), np.float32) for rows in matrix.shape[::-1])
         given[-1] = 1  # for the constant
-        for start in range(0, count, _RUN):
-            run, used = slice(start, start + _RUN), min(count - start, _RUN)
-            given[:-1, :used] = values[:, run]
-            yield run, np.matmul(matrix, given[:, :used], out=mapped[:, :used])
+        for top in range(0, lines.shape[1], step):
+            used = (part := lines[:, top : top + step])[0].size
+            given[:-1, :used].reshape(part.shape)[:] = part
+            yield slice(top * width, top * width + used), np.matmul(matrix, given[:, :used], out=mapped[:, :used])
 
     def __sub__(self, other: Linear) -> Linear:
         return Linear(self.weights - other.weights, self.constant - other.constant)

@@ -86,12 +86,12 @@ class Magnitude:
 
     def planes(self, values: Floats, others: Linear | None = None, spare: int = 0) -> Floats:
         """z, then the rows of `others`, which cost little in the same pass, then `spare` planes left to fill."""
-        flat, own = values.reshape(len(values), -1), len(self._rows.constant)
+        own = len(self._rows.constant)
         rows = Linear.stacked(self._rows, others) if others else self._rows
         filled = 1 + len(rows.constant) - own
-        planes = np.empty((filled + spare, flat.shape[1]), np.float32)
+        planes = np.empty((filled + spare, values[0].size), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
-            for run, mapped in rows.in_runs(flat):
+            for run, mapped in rows.in_runs(values):
                 self._combine(mapped[:own], planes[0, run])
                 planes[1:filled, run] = mapped[own:]
         cv2.patchNaNs(planes[0], STRONGEST)  # values so large that they overflowed
@@ -101,7 +101,8 @@ class Magnitude:
         residual, (cover, later_cover, *signed) = mapped[: self.heading.size], mapped[self.heading.size :]
         cv2.sqrt(np.einsum("bp,bp->p", residual, residual, out=out), out)
         # Never less, or the main kind of change would hide its opposite.
-        cv2.scaleAdd(residual[0].clip(0, np.inf, out=residual[0]), math.hypot(*self.heading), out, out)
+        cv2.threshold(residual[0], 0, 0, cv2.THRESH_TOZERO, residual[0])
+        cv2.scaleAdd(residual[0], math.hypot(*self.heading), out, out)
         if self.power == 1 / 2:
             cv2.sqrt(out, out)  # several times as quick
         else:

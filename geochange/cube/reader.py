@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from geochange.core.stack import Stack
 from geochange.core.validity import Cause, buffered, classed, missing
 from geochange.cube.exclusion import Exclusion
 from geochange.cube.filled import find_fill
-from geochange.cube.grids.placement import Placement, nearest, place
+from geochange.cube.grids.placement import Nested, Placement, nearest, place
 from geochange.cube.pieces import Pieces
 from geochange.grid import Grid, Window
 from geochange.sources.raster import MASK_BAND, Raster, Stored
@@ -35,6 +36,12 @@ class BandGroup:
 
     def source(self, window: Window) -> Window:
         return self.placement.source(window.grown(self.buffer)).clipped(self.raster.grid.window)
+
+    def is_as_read(self, bands: Sequence[Band], dtype: str) -> bool:
+        """Whether its stored values are those `bands` of the cube just as they are, with no halo around them."""
+        is_plain = all((b.scale, b.offset, b.dtype) == (1, 0, dtype) and not b.colours for b in bands)
+        in_place = isinstance(self.placement, Nested) and self.placement.is_shift and not self.buffer
+        return is_plain and in_place and self.indexes == tuple(band.index for band in bands)
 
     @property
     def name(self) -> Hashable:
@@ -76,6 +83,9 @@ class SceneReader:
             for kind, indexes in indexes_of.items()
         ]
         return {(group.raster, index): group for group in groups for index in group.indexes}
+
+    def group(self, band: Band) -> BandGroup:
+        return self.group_of[band.raster, band.index]
 
     @property
     def groups(self) -> list[BandGroup]:
@@ -199,10 +209,23 @@ class Cube:
     @cached_property
     def exact_dtype(self) -> str:
         """The bands' own type if they share a small one and are used as stored; otherwise float32."""
-        bands = [(band, scene.group_of[band.raster, band.index]) for scene in self.scenes for band in scene.scene.bands]
+        bands = [(band, scene.group(band)) for scene in self.scenes for band in scene.scene.bands]
         as_stored = all((b.scale, b.offset) == (1, 0) and not group.placement.describe() for b, group in bands)
         dtype, *others = {band.dtype for band, _ in bands}
         return dtype if as_stored and not others and dtype in ("uint8", "uint16", "int16") else "float32"
+
+    @cached_property
+    def _slots(self) -> dict[BandGroup, tuple[int, slice]]:
+        """Each group's time and bands in a `Stack`, if all can be decoded straight into one. Otherwise empty."""
+        slots = {}
+        for time, reader in enumerate(self.readers):
+            first = 0
+            for group, run in itertools.groupby(reader.scene.bands, reader.group):
+                if group in slots or not group.is_as_read(list(run), self.exact_dtype):
+                    return {}
+                slots[group] = time, slice(first, first + len(group.indexes))
+                first += len(group.indexes)
+        return slots
 
     def with_scene(self, position: int, scene: SceneReader) -> Cube:
         return replace(self, scenes=(*self.scenes[:position], scene, *self.scenes[position + 1 :]))
@@ -213,31 +236,46 @@ class Cube:
         """The stored values behind each window: from the pieces that are `given`, and from the `undecoded` tiles."""
         reads: list[Read] = []
 
-        def stored(group: BandGroup, window: Window) -> tuple[Stored, Window]:
-            held = group.source(window)
+        def stored(group: BandGroup, held: Window, out: Stored | None) -> Stored:
             found = given.under(group.name, held)
             if found and found[0][1] == held:
-                return found[0][0].part(held), held
-            out = group.raster.empty(group.indexes, held)
+                return found[0][0].part(held)
+            out = group.raster.empty(group.indexes, held) if out is None else out
             for piece, part in found:
                 out[:, *part.within(held)] = piece.part(part)
             parts = (tiles.clipped(held) for name, tiles in undecoded if name == group.name)
             reads.extend(Read(group.raster, group.indexes, p, out[:, *p.within(held)]) for p in parts if p.size)
-            return out, held
+            return out
 
-        held = [
-            [{group: stored(group, window) for group in scene.groups} for scene in self.readers] for window in windows
-        ]
+        def patch(window: Window) -> tuple[dict[BandGroup, tuple[Stored, Window]], Stored | None]:
+            held = {group: group.source(window) for group in self.groups}
+            fits = undecoded and self._slots and all(held[group].shape == window.shape for group in self._slots)
+            stack = self.empty(window, self.exact_dtype) if fits else None
+            outs = {} if stack is None else {group: stack[slot] for group, slot in self._slots.items()}
+            return {group: (stored(group, held[group], outs.get(group)), held[group]) for group in held}, stack
+
+        found = list(map(patch, windows))
         read_all(reads)
-        return [Patch(self, list(map(ScenePatch, self.readers, scenes))) for scenes in held]
+        return [
+            Patch(
+                self, window, [ScenePatch(r, {group: held[group] for group in r.groups}) for r in self.readers], stack
+            )
+            for window, (held, stack) in zip(windows, found, strict=True)
+        ]
+
+    def empty(self, window: Window, dtype: str) -> Stored:
+        """For the values of a `Stack`."""
+        return np.empty((len(self.readers), max(len(r.scene.bands) for r in self.readers), *window.shape), dtype)
 
 
 @dataclass(frozen=True)
 class Patch:
-    """The stored values of every scene behind a window, from which any part of the window can be read."""
+    """The stored values of every scene behind `window`, any part of which can be read. They may lie in a `stack`."""
 
     cube: Cube
+    window: Window
     scenes: list[ScenePatch]
+    stack: Stored | None
 
     @property
     def fills_seen(self) -> list[set[str]]:
@@ -247,9 +285,12 @@ class Patch:
         return all(scene.is_blank(window) for scene in self.scenes)
 
     def read(self, window: Window, *, integers: bool = False) -> Stack:
-        """With `integers`, values that need no scaling keep their stored type."""
+        """With `integers`, values that need no scaling keep their stored type and place, so read each pixel once."""
         bands, causes = tuple(len(reader.scene.bands) for reader in self.cube.readers), None
-        values = np.empty((len(bands), max(bands), *window.shape), self.cube.exact_dtype if integers else "float32")
+        if integers and self.stack is not None:  # numpy skips writing an array onto itself
+            values = self.stack[..., *window.within(self.window)]
+        else:
+            values = self.cube.empty(window, self.cube.exact_dtype if integers else "float32")
         for time, scene in enumerate(self.scenes):
             for cause, flags in sorted(scene.write(window, values[time, : bands[time]]), key=lambda found: -found[0]):
                 causes = np.zeros((len(bands), *window.shape), np.uint8) if causes is None else causes

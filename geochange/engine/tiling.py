@@ -17,7 +17,8 @@ from geochange.grid import Window
 from geochange.outputs.tiff import TILE
 from geochange.sources.raster import WIDEST_STRIP
 
-_CELL = 256, 512
+_CELL = 128, 1024  # as wide as the usual block, whose memory is then read in one run, and not row by row
+_TALLER = 4
 _BLOCK_PIXELS = 2048 * 2048
 _BLOCK_BYTES = 64 << 20
 
@@ -36,7 +37,7 @@ class Tiling:
         extent, groups = cube.grid.window, cube.groups
         weight = sum(group.stored_bytes * group.placement.ratio**2 for group in groups)
         height, width = _CELL
-        while height > 32 and height * width * max(weight, 4 * cube.band_count) > _BLOCK_BYTES:
+        while width > 128 and height * width * max(weight, 4 * cube.band_count) > _BLOCK_BYTES:
             height, width = height // 2, width // 2
         cell = height, width
         if chunk:
@@ -66,8 +67,8 @@ class Tiling:
     def cells(self, block: Window) -> list[Window]:
         return [cell.moved(-self.lead, -self.lead) for cell in block.moved(self.lead, self.lead).split(*self.cell)]
 
-    def squared(self, lead: int) -> Tiling:
-        cell = (max(self.cell),) * 2
+    def taller(self, lead: int) -> Tiling:
+        cell = _TALLER * self.cell[0], self.cell[1]
         return Tiling(self.extent, cell, _whole(self.block, cell), lead)
 
     @property

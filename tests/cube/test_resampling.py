@@ -119,6 +119,7 @@ def test_noise_is_averaged_when_a_reprojection_coarsens(tmp_path):
 
 
 @pytest.mark.parametrize("case", [(0, 1.5), (0, 2), (25, 1), (25, 2.2), (3, 4.5), ("EPSG:4326", 1.3)], ids=str)
+@pytest.mark.usefixtures("narrow_cells")
 def test_chunks_change_no_bit(tmp_path, case):
     shape, profile = elsewhere(case, (300, 560))
     values = np.random.default_rng(0).random(shape, "float32")

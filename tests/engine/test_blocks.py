@@ -212,6 +212,7 @@ def test_each_chunk_of_a_computed_array_is_computed_once(tmp_path, large):
     assert len(computed) == len(set(computed)) == 2 * 3 * 4
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_memory_does_not_grow_with_the_width(tmp_path, large, monkeypatch):
     """Every block takes rows from the tiles above it, since the dates' tiles do not line up."""
     monkeypatch.setattr(scratch, "MEMORY_BYTES", 1 << 20)
@@ -250,3 +251,23 @@ def test_integers_give_what_their_floats_give(preset):
         for dtype in ("uint16", "float32")
     )
     np.testing.assert_array_equal(as_stored, as_floats)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+@pytest.mark.parametrize("files", ["one", "one for each band"])
+def test_values_that_are_decoded_in_place_give_what_a_copy_gives(tmp_path, monkeypatch, files, order):
+    """Missing pixels are overwritten in every date, which must not show in the cells beside them."""
+    monkeypatch.setattr("geochange.engine.decoding._MOST_KEPT_BYTES", 0)  # or the sample's tiles would be copied
+    scene, sides = optical(shape=(300, 1100), bands=3), []
+    scene.before[:, 100:140, 1000:1050], scene.after[1, 250:260, :500] = 7, 7
+    for name, date in zip(("before", "after"), scene[:2], strict=True):
+        if files == "one":
+            path = write(tmp_path / f"{name}.tif", date, nodata=7, **TILED)
+            sides.append({"path": path, "bands": {f"b{band}": band + 1 for band in order}})
+        else:
+            paths = {f"b{band}": write(tmp_path / f"{name}{band}.tif", date[band], nodata=7, **TILED) for band in order}
+            sides.append({"bands": paths})
+    copies = (np.where(date == 7, np.nan, date).astype("float32")[order] for date in scene[:2])
+    found, expected = geochange.detect(*sides), geochange.detect(*copies)
+    np.testing.assert_array_equal(found.difference, expected.difference)
+    assert (found.mask == 255).sum() == 40 * 50 + 10 * 500

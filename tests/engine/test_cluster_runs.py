@@ -18,6 +18,7 @@ from geochange.engine.progress import Observer
 RASTERS = ("mask", "difference", "probability", "delta")
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_every_output_is_the_local_one_to_the_bit(files, client, remote, tmp_path):
     told, before, summaries = Told(), tasks_run(client), []
     for name, compute in (("here", {}), ("there", remote)):

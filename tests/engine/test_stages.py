@@ -31,6 +31,7 @@ class Spreading(Difference):
 
 
 @pytest.mark.parametrize("chunk", [1, 4096])
+@pytest.mark.usefixtures("narrow_cells")
 def test_a_stage_sees_its_halo_and_may_set_pixels_aside(tmp_path, monkeypatch, chunk):
     monkeypatch.setattr(fit, "learn", lambda *_: Spreading(halo=HALO))
     before = np.random.default_rng(0).integers(100, 200, (1, 700, 1200), "uint16")

@@ -103,6 +103,7 @@ def test_the_edge_of_fill_that_was_resampled_with_the_image_goes_with_it(tmp_pat
     assert not found[depth_in(share == 0) > 2].any()
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_blurred_fill_is_the_same_for_any_chunks(tmp_path):
     scene, share = optical(shape=(600, 700)), cv2.blur(np.tri(600, 700, -150, "float32"), (3, 3))
     dates = write_pair(tmp_path, scene.before, ((1 - share) * scene.after).astype("uint16"))

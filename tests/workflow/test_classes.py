@@ -87,6 +87,7 @@ def test_bands_that_cannot_tell_give_brighter_and_darker():
 
 
 @pytest.mark.parametrize(("decibels", "kind"), [(-6, "darker"), (6, "brighter")])
+@pytest.mark.usefixtures("narrow_cells")
 def test_speckle_does_not_flip_the_kind(decibels, kind):
     scene = scenes.radar(shape=(300, 600), decibels=decibels, looks=2)
     result = geochange.detect(*scenes.write_pair(Path(), *scene[:2]), sar="power", compute={"chunk": 1})
@@ -158,6 +159,7 @@ def test_polygons_take_the_class_that_covers_most_of_them():
     assert dict(zip(meta["fields"], fields, strict=True))["class"].tolist() == ["b"]
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_a_cluster_gives_the_same_bits():
     ring = [[15, 45.1], [15.05, 45.12], [15.06, 45.16], [14.99, 45.14], [15, 45.1]]
     Path("zone.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))

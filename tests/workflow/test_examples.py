@@ -97,6 +97,7 @@ def test_clicks_on_the_missed_rim_of_a_rare_change_do_not_flood_its_surroundings
     assert len(missed) == 12 and kappa(taught, truth) > kappa(automatic, truth) > 0.7
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_neither_chunks_nor_the_order_of_the_file_change_a_bit(tmp_path, pair):
     clicks = [(ON_ROOF, 1), (ON_CROP, 0), ((255, 511), 1), (ON_NOTHING, 0)]
     whole = geochange.detect(*pair, examples=table(tmp_path / "a.csv", *clicks), compute={"workers": 1})

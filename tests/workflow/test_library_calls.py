@@ -33,6 +33,7 @@ def result(files):
     return geochange.detect(*files, compute={"chunk": 128})
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_open_pair_is_lazy_scaled_and_named(files, scene):
     pair = geochange.open_pair(*files, compute={"chunk": 128})
     assert pair.band.values.tolist() == ["blue", "green", "red", "nir"]
@@ -62,6 +63,7 @@ def test_a_layer_or_a_result_can_travel_to_another_process(result):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).difference.values, result.difference.values)
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_the_lazy_mask_leaves_out_small_regions(files, result, tmp_path):
     sieved = geochange.detect(*files, min_area_m2=40_000, compute={"chunk": 128}, output={"mask": tmp_path / "m.tif"})
     assert 0 < (sieved.mask == 1).sum() < (result.mask == 1).sum()

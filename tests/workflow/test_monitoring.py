@@ -211,6 +211,7 @@ def test_neighbouring_tiles_of_one_day_are_one_view(tmp_path):
     np.testing.assert_array_equal(joined.date.values, geochange.monitor(cube(stack), SINCE).date.values)
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_chunks_and_clusters_give_the_same_bits_and_tiles_leave_no_seam(tmp_path):
     stack = np.roll(radar((60, 1100)), 1000, axis=-1)  # one change crosses the edge of a tile
     pattern, keys = saved(tmp_path, stack, tiled=True), {"sar": "power", "target": "vegetation_loss"}

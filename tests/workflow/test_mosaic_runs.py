@@ -21,6 +21,7 @@ def test_no_tile_of_twenty_five_is_flagged(tmp_path, seed):
     assert kappa(mask, scene.truth) > 0.9
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_delta_is_the_same_for_any_chunking(tmp_path):
     scene = optical(shape=(1100, 1400), changed=0.04)
     after = scene.after.astype("float32")

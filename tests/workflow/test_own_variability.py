@@ -41,6 +41,7 @@ def test_ground_that_always_varies_is_no_change_until_it_goes_beyond_that(sar):
     assert mask[BUILT].mean() > 0.9
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_clouds_that_a_mask_missed_hide_no_change_and_every_output_is_written(tmp_path):
     stack = farmland(False, 8)
     stack[:2, :, :48, 50:] += 5000

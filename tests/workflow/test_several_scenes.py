@@ -80,6 +80,7 @@ def test_init_takes_patterns(tmp_path):
     assert "median of 3 scenes" in starter_pipeline(f"{tmp_path}/before/*.tif", f"{tmp_path}/after/*.tif")
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_order_chunks_and_clusters_change_no_bit(tmp_path):
     _, _, sides = series(tmp_path, (600, 1100))
     expected = geochange.detect(*sides).difference.values

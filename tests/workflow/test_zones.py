@@ -92,6 +92,7 @@ def test_areas_in_degrees_are_geodesic_and_cross_the_antimeridian(scene):
     assert (sum(areas.values()), areas["unseen"]) == pytest.approx((expected, 0), rel=1e-4)
 
 
+@pytest.mark.usefixtures("narrow_cells")
 def test_blocks_change_no_byte_and_a_changed_file_is_another_job():
     save("zones.gpkg", [shapely.Point(300, 150).buffer(260), shapely.Point(500, 250).buffer(70)], "EPSG:4326")
     save("lake.gpkg", [shapely.Point(500, 250).buffer(33)], "EPSG:4326")

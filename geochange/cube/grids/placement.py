@@ -37,6 +37,10 @@ class Nested:
     def ratio(self) -> float:
         return self.shrink / self.grow
 
+    @property
+    def is_shift(self) -> bool:
+        return self.shrink == self.grow == 1 and not self.upside_down
+
     def describe(self) -> str | None:
         return f"resampled onto the output grid (averaged {self.shrink} x {self.shrink})" if self.shrink > 1 else None
 
@@ -48,7 +52,7 @@ class Nested:
 
     def source(self, window: Window) -> Window:
         """The stored pixels that `window` needs. They may reach beyond the raster."""
-        if self.shrink == self.grow == 1 and not self.upside_down:
+        if self.is_shift:
             return window.moved(self.top, self.left)
         top, left, bottom, right = self._fine(window)
         return Window(top // self.grow, left // self.grow, -(-bottom // self.grow), -(-right // self.grow))
