@@ -123,7 +123,7 @@ def linked_libraries() -> ctypes.CDLL:
 @contextmanager
 def opened(path: str, settings: dict[str, str]) -> Iterator[DatasetReader]:
     """A handle for this thread alone. Whatever GDAL raises while it is open becomes an `InputError`."""
-    with reading(path, settings, "open"), rasterio.open(alias(path)) as dataset, reading(path, settings, "read"):
+    with reading(path, settings, "open"), rasterio.open(alias(path)) as dataset, explained(path, "read"):
         yield dataset
 
 
@@ -134,9 +134,15 @@ def in_turn(*names: str) -> AbstractContextManager[object]:
 
 @contextmanager
 def reading(path: str, settings: dict[str, str], stage: str) -> Iterator[None]:
-    """Applies the settings, and words GDAL's failure to open or read (the `stage`) as an `InputError`."""
+    with explained(path, stage), applied(settings):
+        yield
+
+
+@contextmanager
+def explained(path: str, stage: str) -> Iterator[None]:
+    """Words GDAL's failure to open or read (the `stage`) as an `InputError`."""
     try:
-        with in_turn(path), applied(settings):
+        with in_turn(path):
             yield
     except Exception as error:
         if not is_gdal_error(error):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from rasterio.io import DatasetReader
 from geochange.errors import InputError
 from geochange.grid import Window
 from geochange.sources.aliases import alias
-from geochange.sources.gdal import in_turn, more_block_cache, reading
+from geochange.sources.gdal import applied, explained, in_turn, more_block_cache
 from geochange.sources.raster import Raster, Stored
 from geochange.sources.remote import concurrently, forget
 from geochange.sources.signatures import refuse_changed, refuse_other_copy
@@ -44,10 +45,16 @@ def read_all(reads: Sequence[Read]) -> None:
     # Other formats, and the sources of a VRT, leave tiles in GDAL's cache for the next band or the next request.
     is_plain = all(read.raster.is_geotiff for read in reads)
     with more_block_cache(0 if is_plain else _CACHE_BYTES):
-        concurrently(_read, [part for part in parts if part.raster.is_remote])
-        for part in parts:
-            if not part.raster.is_remote:
-                _read(part)
+        concurrently(_read_in_turn, [[part] for part in parts if part.raster.is_remote])
+        _read_in_turn([part for part in parts if not part.raster.is_remote])
+
+
+def _read_in_turn(reads: Sequence[Read]) -> None:
+    """Applying GDAL's settings costs as much as decoding a small tile, so reads that have the same ones share that."""
+    for settings, alike in itertools.groupby(reads, lambda read: read.raster.settings):
+        with applied(settings):
+            for read in alike:
+                _read(read)
 
 
 def _read(read: Read) -> None:
@@ -87,11 +94,11 @@ class _Handles:
             if found:
                 self._idle.remove(found)
         if not found:
-            with reading(raster.path, raster.settings, "open"):
+            with explained(raster.path, "open"):
                 is_plain = raster.is_geotiff and not (raster.is_remote or address.startswith("/vsi") or ":" in address)
                 found = key, rasterio.open(alias(address)), is_plain
         try:
-            with reading(raster.path, raster.settings, "read"):
+            with explained(raster.path, "read"):
                 yield found[1]
         except BaseException:
             found[1].close()
