@@ -58,14 +58,14 @@ class Sheet:
             for axis in (0, 1)
         )
         step = math.ceil(math.sqrt(rows.size * cols.size / _MOST_PIXELS))
-        rows, cols = rows[::step], cols[::step]
+        all_rows, all_cols, rows, cols = rows, cols, rows[::step], cols[::step]
         planes = np.full((2, rows.size, cols.size), np.nan, excerpts[0].low.dtype)
         for excerpt in excerpts:
             window = excerpt.window
             down, across = slice(*np.searchsorted(rows, window[::2])), slice(*np.searchsorted(cols, window[1::2]))
+            top, left = -all_rows.searchsorted(window.top) % step, -all_cols.searchsorted(window.left) % step
             for plane, values in zip(planes, (excerpt.low, excerpt.high), strict=True):
-                whole = np.broadcast_to(values, window.shape)
-                plane[down, across] = whole[rows[down] - window.top][:, cols[across] - window.left]
+                plane[down, across] = np.broadcast_to(values, window.shape)[top::step, left::step]
         return cls(rows, cols, *planes)
 
     @cached_property

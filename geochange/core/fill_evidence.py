@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from geochange.core.borders import BLUR, Area, Excerpt, Sheet
 from geochange.core.fill import Fill, majority, solid
+from geochange.core.linear import quantiles
 from geochange.core.recipe import SarUnit
 from geochange.core.zero_collar import zero_collar
 
@@ -265,7 +266,7 @@ def _decibels(values: Any, unit: SarUnit) -> NDArray[Any]:
 
 
 def _bulk(values: NDArray[Any]) -> tuple[float, float]:
-    low, high = np.quantile(values[..., :: 1 + values.shape[-1] // 5000].astype(np.float64), (0.01, 0.99))
+    low, high = quantiles(values[..., :: 1 + values.shape[-1] // 5000].astype(np.float64).ravel(), (0.01, 0.99))
     return float(low), float(high)
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geochange.core.linear import TINY, Doubles, below, moments, quantile, varies, whitener
+from geochange.core.pixels import Floats
 from geochange.core.points import Points
 from geochange.core.radiometry import Radiometry
 from geochange.core.trend import Trend
@@ -42,17 +43,20 @@ def texture_likeness(points: Points) -> Doubles:
 
     It is near 0 on open water, cloud and fill, which have no texture to keep and so cannot vouch for a fit.
     """
-    detail = points.patches - points.patches.mean(axis=1, keepdims=True)
-    usual = np.abs(detail).mean(axis=1)
-    before, after = np.split(
-        detail / (np.median(usual, axis=1) + usual.max(axis=1) * LEAST_WEIGHT + TINY)[:, None, None], 2
-    )
-    shared, first, second = (
-        np.einsum("bnp,bnp->p", *pair).astype(np.float64)
-        for pair in ((before, after), (before, before), (after, after))
-    )
+    shared, first, second = sums = np.zeros((3, points.patches.shape[2]))
+    for band in zip(*np.split(points.patches, 2), strict=True):  # one at a time, to stay in the processor's cache
+        before, after = map(_detail, band)
+        sums += [np.einsum("np,np->p", *pair) for pair in ((before, after), (before, before), (after, after))]
     likeness: Doubles = (np.square(shared.clip(0)) / (first * second + TINY)).clip(max=1)
     return likeness
+
+
+def _detail(patches: Floats) -> Floats:
+    """One band's (neighbour, point) values about their means, in units of their usual spread."""
+    detail: Floats = patches - patches.mean(axis=0)
+    usual = np.sort(np.abs(detail).mean(axis=0))
+    detail /= np.median(usual) + usual[-1] * LEAST_WEIGHT + TINY
+    return detail
 
 
 def prior_weights(points: Points, likeness: Doubles, eligible: Doubles) -> Doubles:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from geochange.core.pixels import Floats
 
@@ -26,7 +27,9 @@ class Linear:
     constant: Doubles
 
     def __call__(self, values: Doubles) -> Doubles:
-        return self.weights @ values + self.constant[:, None]
+        mapped = self.weights @ values
+        mapped += self.constant[:, None]
+        return mapped
 
     def of_image(self, values: Floats) -> Floats:
         """The same map in single precision, for values of shape (band, ...)."""
@@ -78,13 +81,19 @@ def moments(values: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
     """The weighted mean and covariance of (band, point) values."""
     mean = average(values, weights)
     centred = values - mean[:, None]
-    return mean, (centred * (weights / weights.sum())) @ centred.T
+    centred *= np.sqrt(weights / weights.sum())
+    return mean, centred @ centred.T
 
 
 def quantile(values: Doubles, weights: Doubles, share: float) -> float:
     order = np.argsort(values)
     passed = np.cumsum(weights[order])
     return float(values[order[np.searchsorted(passed, share * passed[-1])]])
+
+
+def quantiles(values: NDArray[Any], shares: ArrayLike) -> NDArray[Any]:
+    """Unweighted, along the last axis. Sorting first is several times as quick as numpy's own selection."""
+    return np.asarray(np.quantile(np.sort(values), np.asarray(shares), axis=-1, overwrite_input=True))
 
 
 def below(values: Doubles, bound: float, sharpness: int = 12) -> Doubles:

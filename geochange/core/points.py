@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from geochange.core.linear import Doubles, Linear
+from geochange.core.linear import Doubles, Linear, quantiles
 from geochange.core.pixels import Floats, Pixels
 from geochange.errors import InputError
 
@@ -75,8 +75,7 @@ def draw_from_each(sample: Sequence[Pixels], count: int) -> Doubles:
 
 
 def _held_in(drawn: Floats, usual: Floats) -> Floats:
-    # Sorting first is several times as quick.
-    low, high = np.quantile(np.sort(usual), [_WILD, 1 - _WILD], axis=-1, keepdims=True).astype(np.float32)
+    low, high = quantiles(usual, [_WILD, 1 - _WILD])[..., None].astype(np.float32)
     reach = _WILD_REACH * (high - low + np.abs(high))
     return drawn.clip(low - reach, high + reach, out=drawn)
 

@@ -9,7 +9,7 @@ from geochange.core.ambiguity import all_ground_moved
 from geochange.core.clouds import Clouds, may_hide_ground
 from geochange.core.indices import position
 from geochange.core.invariants import LEAST_WEIGHT, Invariants, find_invariants, prior_weights, texture_likeness
-from geochange.core.linear import TINY, Doubles, average, below, shares
+from geochange.core.linear import TINY, Doubles, average, below, quantiles, shares
 from geochange.core.points import Points
 from geochange.core.recipe import Recipe
 from geochange.core.scorch import unburnt
@@ -86,7 +86,7 @@ def survey(points: Points, recipe: Recipe) -> Survey:
 
 def _is_stretched(points: Points) -> bool:
     """Whether each band of both dates was stretched for display. Water, cloud and ash then lose their spectra."""
-    dates = np.split(np.quantile(points.values, (0.02, 0.98), axis=1), [points.bands_before], axis=1)
+    dates = np.split(quantiles(points.patches[:, 0], (0.02, 0.98)), [points.bands_before], axis=1)
     return all(
         ends.size > 4 and np.ptp(ends, axis=1).max() < _SAME_RANGE * np.ptp(ends, axis=0).mean() for ends in dates
     )

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from geochange.core.filters import doubled, halved, halved_reach
-from geochange.core.linear import TINY, Doubles, Linear, average
+from geochange.core.linear import TINY, Doubles, Linear, average, quantiles
 from geochange.core.pixels import Flags, Floats
 from geochange.core.points import Points
 
@@ -38,7 +38,7 @@ class Texture:
         spread = points.values[: points.bands_before].std(axis=1)
         weights = spread / (np.square(spread) + np.square(_FLAT * spread.mean()) + TINY)
         mixing = np.kron(np.eye(2), weights) * np.append(np.ones_like(gain), gain)
-        grey = Linear(mixing, -mixing @ np.median(points.values, axis=1))
+        grey = Linear(mixing, -mixing @ quantiles(points.patches[:, 0], 0.5))
         near = grey.of_image(points.near)
         usual = float(np.abs(near - near.mean(axis=1, keepdims=True)).mean()) + _FLAT
         # One date can be sharper or noisier all over, as between two sensors. That is no change of the ground.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geochange.core.linear import TINY, Doubles, Linear, below, moments, regression
+from geochange.core.linear import TINY, Doubles, Linear, average, below, regression
 from geochange.core.pixels import Floats, Pixels
 
 _RIDGE = 1e-3  # only for points that lie on one line
@@ -32,9 +32,10 @@ class Trend:
         centre, size = (places.min(axis=1) + places.max(axis=1)) / 2, float(np.ptp(places, axis=1).max()) + 1
         terms = _terms(*(places - centre[:, None]) / size)
         surface = regression(residual, terms, np.eye(len(terms)), weights, _RIDGE)
-        explained, total = (np.diag(moments(part, weights)[1]) for part in (surface(terms), residual))
+        mean = average(residual, weights)
+        explained, total = (average(np.square(part - mean[:, None]), weights) for part in (surface(terms), residual))
         trust = 1 - below(explained / (total - explained).clip(TINY**2), _PLAIN_TREND, 4)
-        centred = surface - Linear(0 * surface.weights, moments(residual, weights)[0])
+        centred = surface - Linear(0 * surface.weights, mean)
         return cls(centred.then(np.diag(trust)), centre, size) if trust.max() > _NEGLIGIBLE else None
 
     def at(self, places: Doubles) -> Doubles:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geochange.core.linear import TINY, Doubles, quantile
+from geochange.core.linear import TINY, Doubles, quantile, quantiles
 from geochange.core.pixels import Floats
 
 _DARK = 0.4  # water lies in this lowest share of the infrared's range, from the darkest value to bright land
@@ -37,7 +37,7 @@ class Water:
         if not infrared or "green" not in names:
             return None
         greens, infrareds = ([names.index(name), names.index(name) + len(names)] for name in ("green", infrared))
-        darkest = [float(np.quantile(date, 0.01, axis=1).min()) for date in np.split(values, 2)]
+        darkest = [float(quantiles(date, 0.01).min()) for date in np.split(values, 2)]
         span = [
             max(quantile(values[band], land, 0.9) - low, TINY) for band, low in zip(infrareds, darkest, strict=True)
         ]
