@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geochange.core.pixels import Flags
-from geochange.core.validity import buffered, may_hold
+from geochange.core.validity import Range, buffered
 from geochange.grid import Window
 
 SOLID = 5  # the side of the smallest square that counts as an area, and not as speckle
@@ -57,11 +57,11 @@ class Fill:
     def halo(self) -> int:
         return SOLID + self.fringe if self.fringe or self.held == "or less in every band" else 0
 
-    def may_be_in(self, bands: Sequence[NDArray[Any]]) -> bool:
+    def may_be_in(self, bands: Sequence[Range]) -> bool:
         """False only if it is nowhere, which is quick to tell."""
         if self.halo:
             return True
-        return any(may_hold(band, self.value) for band in (bands if self.held == "in any band" else bands[:1]))
+        return (any if self.held == "in any band" else all)(band.may_hold(self.value) for band in bands)
 
     def find(self, where: Finder, window: Window) -> Flags | None:
         """The fill in `window`, or None. It is right from `halo` pixels inwards."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -28,29 +28,40 @@ class Cause(IntEnum):
 ON_EVERY_DATE = 8  # added to the cause of a pixel that is missing or fill on all dates: it lies outside the images
 
 
-def missing(stored: NDArray[Any], nodata: float | None) -> Flags | None:
+class Range(NamedTuple):
+    """The least and the greatest of a band's stored values. They are NaN if any value is."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, stored: NDArray[Any]) -> "Range":
+        if not stored.size:
+            return cls(math.inf, -math.inf)
+        if stored.ndim == 2 and stored.dtype in (np.uint8, np.uint16, np.int16):  # in one pass
+            return cls(*cv2.minMaxLoc(stored)[:2])
+        return cls(float(stored.min()), float(stored.max()))
+
+    def may_hold(self, value: float) -> bool:
+        """Nodata and fill mostly lie beyond the values, which spares a search for them."""
+        return not (value < self.low or value > self.high)
+
+
+def missing(stored: NDArray[Any], nodata: float | None, known: Range | None = None) -> Flags | None:
     """Where one band holds its nodata value, NaN, infinity or a float's extreme; None if nowhere."""
     if stored.dtype.kind != "f":
-        if nodata is None or not float(nodata).is_integer() or not may_hold(stored, nodata):
+        if nodata is None or not float(nodata).is_integer() or not (known or Range.of(stored)).may_hold(nodata):
             return None
         flags = stored == int(nodata)
         return flags if flags is not None and flags.any() else None
-    # NaN fails every comparison.
-    low, high = float(stored.min(initial=np.inf)), float(stored.max(initial=-np.inf))
+    low, high = known = known or Range.of(stored)  # NaN fails every comparison
     flags = None if low > -_ABSURD and high < _ABSURD else ~(np.abs(stored) < np.float32(_ABSURD))
     if nodata is not None and abs(nodata) < _ABSURD:
         # A file that was converted between float32 and float64 holds one rounding of its tag or the other.
         for value in {nodata, float(np.float32(nodata))}:
-            if not (value < low or value > high):
+            if known.may_hold(value):
                 flags = stored == value if flags is None else flags | (stored == value)
     return flags if flags is not None and flags.any() else None
-
-
-def may_hold(stored: NDArray[Any], value: float) -> bool:
-    """False only if `value` is nowhere. Nodata mostly lies at one end of the range, where this is quicker than ==."""
-    if not stored.size:
-        return False
-    return not (float(stored.min()) > value if value <= 0 else float(stored.max()) < value)
 
 
 def rounding_origin(stored: NDArray[Any], scale: float, offset: float) -> float | None:

@@ -14,7 +14,7 @@ from geochange.core.fill import Fill
 from geochange.core.pixels import Flags, Floats
 from geochange.core.recipe import SarUnit
 from geochange.core.stack import Stack
-from geochange.core.validity import Cause, buffered, classed, missing
+from geochange.core.validity import Cause, Range, buffered, classed, missing
 from geochange.cube.exclusion import Exclusion
 from geochange.cube.filled import find_fill
 from geochange.cube.grids.placement import Nested, Placement, nearest, place
@@ -103,14 +103,16 @@ class ScenePatch:
     @cached_property
     def _has_gaps(self) -> bool:
         """Whether any value is missing. Most blocks have none, and then no cell need look for them."""
-        bands = self._reader.scene.bands
-        return any(
-            missing(values, band.nodata) is not None for band, (_, values, _) in zip(bands, self._bands, strict=True)
-        )
+        bands = zip(self._reader.scene.bands, self._bands, self._ranges, strict=True)
+        return any(missing(values, band.nodata, known) is not None for band, (_, values, _), known in bands)
+
+    @cached_property
+    def _ranges(self) -> list[Range]:
+        return [Range.of(values) for _, values, _ in self._bands]
 
     @cached_property
     def _fills(self) -> list[Fill]:
-        return [fill for fill in self._reader.fills if fill.may_be_in([values for _, values, _ in self._bands])]
+        return [fill for fill in self._reader.fills if fill.may_be_in(self._ranges)]
 
     def _find(self, raster: Raster, index: int) -> tuple[BandGroup, Stored, Window]:
         group = self._reader.group_of[raster, index]
