@@ -1,5 +1,6 @@
 """Measures how far the second date is displaced from the first, by a vote of sampled windows."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ _FEWEST_PIXELS = 400
 _MOST_BANDS = 4
 _CLEAR_PEAK = 5.5  # deviations of the correlation surface; unrelated windows seldom reach this
 _SAME_SHIFT = 0.6  # pixels between two votes that agree
+_UNANIMOUS = 10  # if so many random windows all agree, the chance that most do not is under 1 in 1,000
 _WHOLE_PIXEL = 0.8  # a true shift of one pixel may measure a little less
 
 
@@ -32,16 +34,22 @@ class Shift:
 
 def measure_shift(sample: Sequence[Pixels]) -> Shift:
     """The one shift that most windows show. Changed ground and speckle abstain, or are outvoted."""
-    surfaces = [surface for window in sample if (surface := _correlation(window)) is not None]
-    votes = np.array([vote for surface in surfaces if (vote := _peak(surface))])
+    shuffled = (sample[position] for position in np.random.default_rng(0).permutation(len(sample)))
+    peaks = (_peak(surface) for window in shuffled if (surface := _correlation(window)) is not None)
+    shift = _elected(first := list(itertools.islice(peaks, _UNANIMOUS)))
+    return shift if shift.agreement == 1 else _elected([*first, *peaks])
+
+
+def _elected(peaks: Sequence[tuple[float, float] | None]) -> Shift:
+    votes = np.array([peak for peak in peaks if peak])
     if not len(votes):
-        return Shift(windows=len(surfaces))
+        return Shift(windows=len(peaks))
     agree = np.abs(votes[:, None] - votes).max(axis=2) <= _SAME_SHIFT
     centre = np.median(votes[agree[agree.sum(axis=1).argmax()]], axis=0)
-    agreement = int((np.abs(votes - centre).max(axis=1) <= _SAME_SHIFT).sum()) / len(surfaces)
+    agreement = int((np.abs(votes - centre).max(axis=1) <= _SAME_SHIFT).sum()) / len(peaks)
     rows, cols = (round(float(value), 2) + 0.0 for value in centre)
     is_clear = agreement > 0.5 and max(abs(rows), abs(cols)) >= _WHOLE_PIXEL
-    return Shift(rows, cols, agreement, len(surfaces), (round(rows), round(cols)) if is_clear else (0, 0))
+    return Shift(rows, cols, agreement, len(peaks), (round(rows), round(cols)) if is_clear else (0, 0))
 
 
 def _correlation(window: Pixels) -> Floats | None:

@@ -37,6 +37,14 @@ def test_most_windows_must_agree(shifted, correction):
     assert measure_shift([window(n, (2, 2) if n < shifted else (0, 0)) for n in range(8)]).correction == correction
 
 
+def test_ten_windows_settle_it_only_if_they_all_agree():
+    moved, still = window(0, (2, 2), side=48), window(1, (0, 0), side=48)
+    assert measure_shift([moved] * 36).windows == 10
+    for sample in ([moved] * 12 + [still] * 24, [moved, still, still] * 12):
+        found = measure_shift(sample)
+        assert (found.correction, found.windows, found.agreement) == ((0, 0), 36, 24 / 36)
+
+
 @pytest.mark.parametrize("side", [32, 128])
 def test_unrelated_dates_are_never_moved(side):
     for seed in range(30):
