@@ -37,7 +37,8 @@ def measure_shift(sample: Sequence[Pixels]) -> Shift:
     shuffled = (sample[position] for position in np.random.default_rng(0).permutation(len(sample)))
     peaks = (_peak(surface) for window in shuffled if (surface := _correlation(window)) is not None)
     shift = _elected(first := list(itertools.islice(peaks, _UNANIMOUS)))
-    return shift if shift.agreement == 1 else _elected([*first, *peaks])
+    is_settled = shift.agreement == 1 and all(_elected([peak]).correction == shift.correction for peak in first)
+    return shift if is_settled else _elected([*first, *peaks])
 
 
 def _elected(peaks: Sequence[tuple[float, float] | None]) -> Shift:

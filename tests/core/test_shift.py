@@ -40,6 +40,7 @@ def test_most_windows_must_agree(shifted, correction):
 def test_ten_windows_settle_it_only_if_they_all_agree():
     moved, still = window(0, (2, 2), side=48), window(1, (0, 0), side=48)
     assert measure_shift([moved] * 36).windows == 10
+    assert measure_shift([window(n, (0, 1.3 + 0.4 * (n % 2))) for n in range(14)]).windows == 14
     for sample in ([moved] * 12 + [still] * 24, [moved, still, still] * 12):
         found = measure_shift(sample)
         assert (found.correction, found.windows, found.agreement) == ((0, 0), 36, 24 / 36)
