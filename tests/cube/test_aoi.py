@@ -9,6 +9,8 @@ from rasterio.warp import transform
 from scenes import CRS, TRANSFORM, kappa, optical, write_pair
 
 import geochange
+from geochange.cube.grids.aoi import Outline
+from geochange.grid import Window
 
 SCENE = optical()
 RING = shapely.Point(90.2, 70.3).buffer(50).difference(shapely.Point(80, 70).buffer(12))  # in pixels
@@ -118,3 +120,11 @@ def test_one_of_several_layers_must_be_chosen(tmp_path, dates):
 def test_an_area_that_cannot_be_used_is_refused(tmp_path, dates, shape, crs, cause):
     with pytest.raises(geochange.InputError, match=rf"a\.shp.*{cause}"):
         geochange.detect(*dates, aoi=save(tmp_path / "a.shp", [in_crs(shape, crs or CRS)], crs))
+
+
+def test_blocks_do_not_move_a_pixel_whose_centre_lies_on_the_outline():
+    corners = np.array([[177.5, 133.5], [2200.5, 90.5], [2100.5, 1850.5], [60.5, 1700.5]])
+    outline, scene = Outline(shapely.Polygon(corners)), Window(0, 0, 2000, 2300)
+    whole = outline.covers(scene)
+    for block in scene.split(512, 1024) + scene.split(1536, 700):
+        np.testing.assert_array_equal(outline.covers(block), whole[block.slices])

@@ -12,7 +12,6 @@ import shapely
 from affine import Affine
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
-from rasterio.features import rasterize
 from shapely.affinity import translate
 
 from geochange.config.inputs import Box
@@ -49,14 +48,7 @@ class Outline:
 
     def covers(self, window: Window) -> Flags:
         """The pixels whose centre is inside."""
-        top, left, bottom, right = window.grown(1)
-        part = shapely.clip_by_rect(self.shape, left, top, right, bottom)
-        if part.is_empty:
-            return np.zeros(window.shape, bool)
-        place = Affine.translation(left, top)
-        with applied({}):
-            inside = rasterize([part], window.grown(1).shape, transform=place, dtype="uint8")
-        return np.asarray(inside[1:-1, 1:-1] > 0)
+        return Placed(np.array([self.shape]), np.zeros(1, np.intp)).covers(window)
 
 
 def with_margin(frame: Window, grid: Grid) -> Window:
