@@ -9,7 +9,6 @@ import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from dask.system import CPU_COUNT
 
 from geochange.config.schema import Compute
 from geochange.cube.pieces import Piece, Pieces
+from geochange.engine.pools import borrowed_pool
 from geochange.engine.progress import Observer
 from geochange.engine.scratch import Scratch, has_room
 from geochange.engine.tasks import CUT, Graph, Task, Work, kept_here, single_threaded
@@ -121,11 +121,10 @@ class Threads(Runner):
         threads = max(self.threads, _LEAST_REMOTE_THREADS * any(raster.is_remote for raster in rasters))
         cache = threads * _ARRAY_CACHE_BYTES * any(not raster.files for raster in rasters)
         callbacks: Any = [(None, in_order, None, None, None)]
-        # Leaving the pool waits for running tasks, so that none is still writing when a failed job cleans up.
-        with single_threaded, more_block_cache(cache), ThreadPoolExecutor(threads) as pool:
+        with single_threaded, more_block_cache(cache), borrowed_pool(threads) as pool:
             if threads > 1:
                 threaded.get(graph.dask, keys, pool=pool, callbacks=callbacks)
-            else:  # GDAL opens its database of projections anew in each thread, which is dear in a batch
+            else:
                 local.get_sync(graph.dask, keys, callbacks=callbacks)
         graph.dask.clear()  # it is in a cycle with `in_order`, and would keep the scratch files until a collection
 
