@@ -91,9 +91,12 @@ def quantile(values: Doubles, weights: Doubles, share: float) -> float:
     return float(values[order[np.searchsorted(passed, share * passed[-1])]])
 
 
-def quantiles(values: NDArray[Any], shares: ArrayLike) -> NDArray[Any]:
-    """Unweighted, along the last axis. Sorting first is several times as quick as numpy's own selection."""
-    return np.asarray(np.quantile(np.sort(values), np.asarray(shares), axis=-1, overwrite_input=True))
+def quantiles(values: NDArray[Any], shares: ArrayLike) -> Doubles:
+    """`np.quantile` along the last axis, for finite values. Sorting is several times as quick as its selection."""
+    ordered, places = np.sort(values), np.multiply(shares, values.shape[-1] - 1)
+    low, high = (ordered[..., end(places).astype(np.intp)].astype(np.float64) for end in (np.floor, np.ceil))
+    found: Doubles = low + (high - low) * (places % 1)
+    return np.moveaxis(found, -1, 0) if places.ndim else found
 
 
 def below(values: Doubles, bound: float, sharpness: int = 12) -> Doubles:
