@@ -2,6 +2,7 @@
 
 import sys
 
+import dask
 import pytest
 from distributed import LocalCluster
 
@@ -10,6 +11,8 @@ from geochange.engine.progress import Observer
 from geochange.workflow.pipeline import run_pipeline
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+if sys.platform == "linux":  # workers then import dask once between them
+    dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc/self, which no other process shares")
 
 

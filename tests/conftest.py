@@ -1,5 +1,6 @@
 """What keeps every test independent of the machine's load, and of how pytest was started."""
 
+import gc
 import signal
 
 import pytest
@@ -9,6 +10,11 @@ settings.register_profile(
     "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("steady")
+
+
+def pytest_collection_finish():
+    """All that has been imported stays, so searching it for garbage again and again would only cost time."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

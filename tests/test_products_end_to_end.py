@@ -8,21 +8,27 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+from click.testing import CliRunner
 from miniatures import BURN, CLOUD, area, ground, landsat, packed, sentinel2
 from scipy import ndimage
+
+from geochange.cli.commands import commands
 
 GEOCHANGE = Path(sys.executable).with_name("geochange")
 
 
-def run(folder, before, after, *flags):
-    command = [GEOCHANGE, "detect", before, after, "-o", folder / "change.tif", "--json", *flags]
-    return subprocess.run(command, capture_output=True, text=True)
+def arguments(folder, before, after, *flags):
+    return list(map(str, ["detect", before, after, "-o", folder / "change.tif", "--json", *flags]))
 
 
-def detect(folder, before, after, *flags):
-    """The mask, its pixel size and the summary."""
-    done = run(folder, before, after, *flags)
-    assert done.returncode == 0, done.stderr
+def run(*job):
+    return subprocess.run([GEOCHANGE, *arguments(*job)], capture_output=True, text=True)
+
+
+def detect(folder, *job):
+    """The mask, its pixel size and the summary. Starting a process would take longer than the job."""
+    done = CliRunner().invoke(commands, arguments(folder, *job), standalone_mode=False, catch_exceptions=False)
+    assert not done.return_value, done.stderr
     with rasterio.open(folder / "change.tif") as file:
         return file.read(1), file.res[0], json.loads(done.stdout)
 
