@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from geochange.core.ambiguity import refuse_if
+from geochange.core.calibration import Calibration
 from geochange.core.clouds import Clouds
-from geochange.core.difference import Difference
+from geochange.core.difference import Difference, Prepared
 from geochange.core.filters import missing_as_nan
 from geochange.core.invariants import least_noise, lost_pattern
 from geochange.core.linear import TINY, Doubles, average
@@ -59,7 +60,14 @@ class ChangeVector(Difference):
 
 
 def learn(sample: Sequence[Pixels], recipe: Recipe) -> Difference:
-    return compare(survey(draw_points(sample), recipe), recipe, by_cover=recipe.normalize)
+    points = draw_points(sample)
+    # A fitted offset would match the dates too, but not restore the colours that tell fire and the season.
+    product = Calibration.of_one_date(points, recipe.bands) if recipe.normalize and "nir" in recipe.bands else None
+    found = survey(product.of_points(points) if product else points, recipe)
+    method = compare(found, recipe, by_cover=recipe.normalize)
+    if not product:
+        return method
+    return Prepared.by(product.of_pixels, method, facts=product.then(method.radiometry).facts(), notes=product.notes)
 
 
 def compare(found: Survey, recipe: Recipe, *, by_cover: bool, floor: Doubles | float = 0) -> ChangeVector:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from geochange.core.calibration import Light
 from geochange.core.difference import Difference
 from geochange.core.pixels import Pixels
 from geochange.core.recipe import Recipe
 from geochange.core.scorch import Scorch
-from geochange.core.targets.calibration import Light
 from geochange.core.targets.event import OpticalEvent, OpticalScore, calibrated
 
 INDICES = {"NBR": ("nir", "swir2")}

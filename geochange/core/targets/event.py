@@ -17,6 +17,7 @@ import numpy as np
 
 from geochange.core import optical, surroundings
 from geochange.core.backscatter import SPECKLE_HALO, TO_DECIBELS, Backscatter
+from geochange.core.calibration import Calibration, Light
 from geochange.core.clouds import SNOW, Clouds
 from geochange.core.difference import Difference
 from geochange.core.filters import missing_as_nan, nan_as_zero
@@ -25,7 +26,6 @@ from geochange.core.pixels import Bytes, Flags, Floats, Pixels
 from geochange.core.points import Points, draw_points
 from geochange.core.recipe import Recipe
 from geochange.core.survey import survey
-from geochange.core.targets.calibration import Calibration, Light
 from geochange.core.targets.radar_offset import radar_offset
 
 DRY_LAND = 0.7  # the quantile of the earlier date that stands for it

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geochange.core import surroundings
+from geochange.core.calibration import Light
 from geochange.core.indices import normalised_difference, position
 from geochange.core.linear import TINY, quantile
 from geochange.core.pixels import Bytes, Flags, Floats, Pixels
 from geochange.core.points import Points
 from geochange.core.recipe import Recipe
-from geochange.core.targets.calibration import Light
 from geochange.core.targets.event import DRY_LAND, OpticalEvent, OpticalScore, calibrated
 from geochange.core.targets.shore import WATER, Shore
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from geochange.core.calibration import unlike_dates
 from geochange.core.linear import TINY, Doubles, average, below
 from geochange.core.points import Points
 from geochange.core.recipe import SarUnit
-from geochange.core.targets.calibration import unlike_dates
 
 # Decibels:
 _WIDTH = 0.7  # of the kernel that finds the peaks of the fall

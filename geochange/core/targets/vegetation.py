@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from geochange.core.calibration import Calibration, Light
 from geochange.core.difference import Difference
 from geochange.core.indices import normalised_difference, position
 from geochange.core.linear import Doubles
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Points, draw_points
 from geochange.core.recipe import Recipe
-from geochange.core.targets.calibration import Calibration, Light
 from geochange.core.targets.event import OpticalEvent, OpticalScore, RadarEvent, Score, calibrated, commonest
 
 INDICES = {"NDVI": ("red", "nir")}

@@ -16,9 +16,10 @@ import numpy as np
 from geochange.core.colour import spectral_angle
 from geochange.core.indices import position
 from geochange.core.invariants import texture_likeness
-from geochange.core.linear import TINY, Doubles, below, quantile
+from geochange.core.linear import TINY, Doubles, below, quantile, quantiles
 from geochange.core.pixels import Floats, Pixels
 from geochange.core.points import Points
+from geochange.core.radiometry import Radiometry
 from geochange.errors import InputError
 
 # A product's zero, its scale, and how much the misfit without it must at least be, as a multiple of the misfit with it.
@@ -64,10 +65,9 @@ class Calibration:
 
     @classmethod
     def fitted(cls, points: Points, names: Sequence[str], light: Light) -> Calibration:
-        texture = np.square(texture_likeness(points)) + TINY
-        product = _shared_zero(points, names) or _in_one_product(points, names, texture)
+        product = _shared_zero(points, names) or _in_one_product(points, names)
         values = product.of_means(points)
-        ratio, support = _brightness(values, names, texture)
+        ratio, support = _brightness(values, names, _texture(points))
         belief = 1 - float(below(np.asarray(support), _SOME_GROUND, 4))
         before, after = np.split(np.abs(np.median(values, axis=1)) + TINY, 2)
         if (after / before).max() < light.least or (after / before).min() > _BRIGHTEST:
@@ -85,6 +85,12 @@ class Calibration:
         was, now = (float(np.median(date)) for date in _yardstick(values, names))
         too_bright = math.log(max(now / (abs(was) + TINY) / light.most, 1))
         return replace(product, gain=product.gain * math.exp(belief * (kept - ratio) - (1 - belief) * too_bright))
+
+    @classmethod
+    def of_one_date(cls, points: Points, names: Sequence[str]) -> Calibration | None:
+        """The zero and scale of a product that one date alone is stored as, if it is."""
+        product = _in_one_product(points, names)
+        return product if any(product.zeros) and not _shared_zero(points, names) else None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -104,6 +110,11 @@ class Calibration:
             if gain != 1:
                 date *= np.float32(gain)
         return values
+
+    def then(self, radiometry: Radiometry) -> Radiometry:
+        """What one that was fitted to calibrated values does to the stored ones."""
+        gain, (before, after) = radiometry.gain * self.gain, self.zeros
+        return replace(radiometry, gain=gain, offset=radiometry.offset + before - gain * after)
 
     def of_means(self, points: Points) -> Doubles:
         return self.apply(points.means.astype(np.float32)).astype(np.float64)
@@ -125,6 +136,10 @@ def unlike_dates(cause: str, example: str) -> InputError:
 def _yardstick(values: Doubles, names: Sequence[str]) -> list[Doubles]:
     """Each date's near infrared, which haze and drying move least."""
     return [date[position(names, "nir", "swir1") or 0] for date in np.split(values, 2)]
+
+
+def _texture(points: Points) -> Doubles:
+    return np.square(texture_likeness(points)) + TINY
 
 
 def _brightness(values: Doubles, names: Sequence[str], texture: Doubles) -> tuple[float, float]:
@@ -150,14 +165,17 @@ def _shared_zero(points: Points, names: Sequence[str]) -> Calibration | None:
     return None
 
 
-def _in_one_product(points: Points, names: Sequence[str], texture: Doubles) -> Calibration:
+def _in_one_product(points: Points, names: Sequence[str]) -> Calibration:
     """The zeros with which the dates agree best, and the gain that the product's scale implies."""
     choices = {Calibration(): 1.0}
     for date, values in enumerate(np.split(points.means, 2)):
-        darkest, middle = _darkest(values), np.median(values)
+        darkest, middle = _darkest(values), quantiles(values.ravel(), 0.5)
         for zero, scale, doubt in _PRODUCTS:
             if (darkest - zero) * scale > -_OVERSHOOT and 0 < (middle - zero) * scale < 1:
                 choices[Calibration(scale, (0.0, zero)) if date else Calibration(1 / scale, (zero, 0.0))] = doubt
+    if len(choices) == 1:
+        return Calibration()
+    texture = _texture(points)
 
     def misfit(choice: Calibration) -> float:
         values = choice.of_means(points)
@@ -181,7 +199,7 @@ def _in_one_product(points: Points, names: Sequence[str], texture: Doubles) -> C
 
 
 def _darkest(date: Doubles) -> float:
-    return float(np.quantile(date, _DARKEST, axis=1).min())
+    return float(quantiles(date, _DARKEST).min())
 
 
 def _beside_a_power_of_ten(logarithm: float) -> float:
