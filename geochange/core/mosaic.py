@@ -83,7 +83,7 @@ class Mosaic(Prepared):
         count = len(tiles.others) + 1
         note = f"The pair looks like a mosaic: {count} parts of it were normalised, each with its own gain and offset."
         facts = {**method.facts, "radiometries": count}
-        return cls.by(tiles.levelled, method, facts=facts, notes=(note,), needs_more_sample=True)
+        return cls.by(tiles.levelled, method, facts=facts, notes=(*method.notes, note), needs_more_sample=True)
 
     def delta(self, pixels: Pixels) -> Floats:
         return self.method.delta(pixels if isinstance(self.method, IndexChange) else self.prepare(pixels))

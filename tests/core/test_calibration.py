@@ -1,4 +1,4 @@
-"""A target gives the same map whichever unit each date is stored in, or says why it cannot."""
+"""A job gives the same map whichever unit each date is stored in, or says why it cannot."""
 
 from functools import cache
 
@@ -53,6 +53,25 @@ def test_one_date_in_another_unit_gives_the_same_classes(target, stored, date):
     assert ((expected > 0) == EVENT)[~LAKE].mean() > 0.98
     dates = [STORED[stored](values) if position == date else values for position, values in enumerate(dates)]
     assert (classes(*dates, target=target, bands=NAMES) == expected).mean() > 0.99
+
+
+@pytest.mark.parametrize("date", [0, 1])
+@pytest.mark.parametrize("stored", ["Sentinel-2", "Sentinel-2, divided", "Landsat"])
+def test_without_a_target_a_product_s_zero_changes_neither_the_image_nor_delta(stored, date):
+    plain, _ = clean("burn")
+    dates = [STORED[stored](values) if position == date else values for position, values in enumerate(plain)]
+    found, expected = run(*dates, bands=NAMES), run(*plain, bands=NAMES)
+    np.testing.assert_allclose(found.image, expected.image, atol=0.1)
+    assert ("undeclared offset" in found.difference.notes[0], expected.difference.notes) == (True, ())
+    # The summary's radiometry and delta still speak of the values as they are stored.
+    gain, offset = (np.reshape(found.difference.facts[key], (-1, 1, 1)) for key in ("gain", "offset"))
+    delta = gain * dates[1] + offset - dates[0]
+    np.testing.assert_allclose(found.difference.delta(window(*dates)), delta, atol=1e-3 * delta.std())
+    assert np.abs(delta[:, ~EVENT & ~LAKE].mean(axis=1)).max() < 0.02 * np.abs(delta[:, EVENT]).mean()
+
+
+def test_without_a_target_a_zero_that_both_dates_share_is_left():
+    assert not run(*(date + 1000 for date in clean("burn")[0]), bands=NAMES).difference.notes
 
 
 @pytest.mark.parametrize("stored", ["halved", "brighter", "Sentinel-2", "Landsat"])
