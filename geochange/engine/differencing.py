@@ -51,12 +51,12 @@ class Differencer:
 
     @property
     def _led(self) -> Tiling:
-        """The second part's cells are taller, so that less of them is halo, and begin a halo before the first's.
+        """The second part's cells are square, so that less of them is halo, and begin a halo before the first's.
 
         A block's halo then lies in blocks that were read before it, so that it can be finished at once, and only strips
         wait for the next row.
         """
-        return self.tiling.taller(lead=self.difference.halo)
+        return self.tiling.squared(lead=self.difference.halo)
 
     def tasks(self, readings: list[Reading], keep: bool) -> tuple[list[Task], Blocks]:
         """Every task of the pass, in order, and the image that they leave. `readings` are of the tiling's blocks."""

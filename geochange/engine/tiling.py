@@ -18,7 +18,6 @@ from geochange.outputs.tiff import TILE
 from geochange.sources.raster import WIDEST_STRIP
 
 _CELL = 128, 1024  # as wide as the usual block, whose memory is then read in one run, and not row by row
-_TALLER = 4
 _BLOCK_PIXELS = 2048 * 2048
 _BLOCK_BYTES = 64 << 20
 
@@ -67,9 +66,11 @@ class Tiling:
     def cells(self, block: Window) -> list[Window]:
         return [cell.moved(-self.lead, -self.lead) for cell in block.moved(self.lead, self.lead).split(*self.cell)]
 
-    def taller(self, lead: int) -> Tiling:
-        cell = _TALLER * self.cell[0], self.cell[1]
-        return Tiling(self.extent, cell, _whole(self.block, cell), lead)
+    def squared(self, lead: int) -> Tiling:
+        """A block that is wider than a square only because a cell is, as on the review page, is cut into squares."""
+        side = self.cell[1] // 2
+        block = (side, side) if self.block == (side, self.cell[1]) else _whole(self.block, (side, side))
+        return Tiling(self.extent, (side, side), block, lead)
 
     @property
     def output_block(self) -> tuple[int, int]:
