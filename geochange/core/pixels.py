@@ -18,9 +18,9 @@ UNCHANGED, CHANGED, NODATA = 0, 1, 255
 class Pixels:
     """A window of the pair, scaled and on one grid.
 
-    `values` is C-contiguous (band, row, col): the bands of before, then those of after. It is finite, and 0 in every
-    band wherever `valid` is false. A ready-made difference image is one band of before and none of after.
-    It is `float32`, except for a `Difference` that `takes_integers`.
+    `values` is (band, row, col): the bands of before, then those of after. It is finite, and 0 in every band
+    wherever `valid` is false. A ready-made difference image is one band of before and none of after.
+    It is `float32` and C-contiguous, except for a `Difference` that `takes_integers`.
     """
 
     values: Floats
